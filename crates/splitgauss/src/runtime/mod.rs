@@ -1,0 +1,9 @@
+//! What a job runs on: threads, memory, vector instructions, and whoever watches it.
+
+pub mod memory;
+pub mod simd;
+mod threads;
+mod watch;
+
+pub use threads::Runtime;
+pub use watch::{Observer, Progress, Watch};

@@ -1,0 +1,83 @@
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::{Observer, Watch};
+use crate::error::require;
+use crate::{Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MOST_THREADS: usize = 1024;
+/// Elimination trees are walked by recursion.
+const STACK_BYTES: usize = 16 << 20;
+
+/// The threads that jobs run on, and the observer that follows them.
+#[derive(Clone, Default)]
+pub struct Runtime {
+    /// How many threads to use; `None` for all that the process may use.
+    pub threads: Option<usize>,
+    /// Who is told of progress.
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Runtime {
+    /// Runs `job` in a pool of our own, while the calling thread polls the observer.
+    ///
+    /// Every parallel loop belongs inside such a job: rayon's global pool hangs in a forked child.
+    pub fn run<T: Send>(&self, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
+        let (pool, watch) = (pool(self.threads)?, Watch::default());
+        let Some(observer) = self.observer.as_ref().filter(|_| pool.current_thread_index().is_none()) else {
+            return pool.install(|| job(&watch));
+        };
+        let (sender, receiver) = channel();
+        let (watch, mut polled) = (&watch, false);
+        let outcome = pool.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(job(watch))));
+            loop {
+                match receiver.recv_timeout(POLL_INTERVAL) {
+                    Ok(outcome) => break outcome,
+                    // The job panicked, and the scope passes that on.
+                    Err(RecvTimeoutError::Disconnected) => break Err(Error::Interrupted),
+                    Err(RecvTimeoutError::Timeout) => {
+                        polled = true;
+                        if watch.check().is_ok() && observer.poll(watch.progress()).is_break() {
+                            watch.stop();
+                        }
+                    }
+                }
+            }
+        });
+        if polled {
+            observer.finish();
+        }
+        watch.check().and(outcome)
+    }
+}
+
+/// Pools are keyed by process, since a child of `fork` inherits a pool but not its threads.
+fn pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
+    static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+    static CORES: OnceLock<usize> = OnceLock::new();
+
+    let threads = threads.unwrap_or_else(|| {
+        *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
+    });
+    require!((1..=MOST_THREADS).contains(&threads), "threads must be from 1 to {MOST_THREADS}, not {threads}");
+    let process = std::process::id();
+    let pools = || POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    let fits = |(owner, pool): &&(u32, Arc<ThreadPool>)| *owner == process && pool.current_num_threads() == threads;
+    if let Some((_, pool)) = pools().iter().find(fits) {
+        return Ok(pool.clone());
+    }
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(STACK_BYTES)
+        .thread_name(|index| format!("splitgauss-{index}"))
+        .build()
+        .map_err(|cause| Error::Device(format!("could not start {threads} threads: {cause}")))?;
+    let pool = Arc::new(pool);
+    pools().push((process, pool.clone()));
+    Ok(pool)
+}

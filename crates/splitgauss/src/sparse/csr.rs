@@ -1,0 +1,211 @@
+use rayon::prelude::*;
+
+use super::RowWriter;
+use crate::Result;
+use crate::error::require;
+use crate::runtime::memory;
+
+/// Rows and columns are counted in 32 bits. The top bit is left free for marks.
+const MOST_ROWS: usize = i32::MAX as usize;
+/// Rows that one thread takes at a time in a cheap loop.
+pub(super) const ROW_CHUNK: usize = 8192;
+
+/// An integer type in which a caller may hold indices.
+pub trait Index: Copy + Sync + std::fmt::Display + TryInto<usize> {}
+impl<I: Copy + Sync + std::fmt::Display + TryInto<usize>> Index for I {}
+
+/// A sparse matrix by rows. In each row the columns are in range, increasing and distinct.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Csr {
+    pub(super) cols: usize,
+    pub(super) starts: Vec<usize>,
+    pub(super) columns: Vec<u32>,
+    pub(super) values: Vec<f64>,
+}
+
+impl Csr {
+    /// Copies compressed rows, as SciPy holds them. Entries may be unsorted; repeats are summed and zeros dropped.
+    pub fn from_compressed<I: Index>(cols: usize, starts: &[I], columns: &[I], values: &[f64]) -> Result<Self> {
+        require!(!starts.is_empty(), "the row pointers are empty");
+        let rows = starts.len() - 1;
+        check_shape(rows, cols)?;
+        require!(columns.len() == values.len(), "{} indices go with {} values", columns.len(), values.len());
+        let start = |row: usize| starts[row].try_into().unwrap_or(usize::MAX);
+        if let Some(row) = (0..rows).find(|&row| start(row) > start(row + 1) || start(row + 1) > values.len()) {
+            let (from, to, count) = (starts[row], starts[row + 1], values.len());
+            require!(false, "row {row} points to entries {from} to {to} of {count}");
+        }
+        let room = |row| start(row + 1) - start(row);
+        Self::try_from_rows(
+            rows,
+            cols,
+            room,
+            || (),
+            |(), row, out: &mut RowWriter| {
+                for entry in start(row)..start(row + 1) {
+                    let column = columns[entry].try_into().unwrap_or(usize::MAX);
+                    require!(column < cols, "row {row} has index {}, outside 0 to {cols}", columns[entry]);
+                    out.push(column as u32, values[entry]);
+                }
+                out.tidy();
+                Ok(())
+            },
+        )
+    }
+
+    /// Assembles entries (row, column, value), given in any order. Repeats are summed and zeros dropped.
+    pub fn from_triplets<I: Index>(shape: (usize, usize), rows: &[I], columns: &[I], values: &[f64]) -> Result<Self> {
+        check_shape(shape.0, shape.1)?;
+        let (row_count, column_count, count) = (rows.len(), columns.len(), values.len());
+        require!(
+            row_count == count && column_count == count,
+            "{row_count} row indices and {column_count} column indices go with {count} values"
+        );
+        memory::ensure_fits(24.0 * shape.0 as f64 + 24.0 * count as f64, "the matrix")?;
+        let index = |i: I| i.try_into().unwrap_or(usize::MAX);
+        if let Some(k) = (0..count).find(|&k| index(rows[k]) >= shape.0 || index(columns[k]) >= shape.1) {
+            require!(false, "entry ({}, {}) is outside a {} x {} matrix", rows[k], columns[k], shape.0, shape.1);
+        }
+        let entries = || (0..count).map(|k| (index(rows[k]), index(columns[k]) as u32, values[k]));
+        let mut matrix = Self::bucket(shape, entries);
+        matrix.tidy_rows();
+        Ok(matrix)
+    }
+
+    /// Assembles (row, column, value) from an iterator, as [`Csr::from_triplets`] does.
+    pub fn from_entries(shape: (usize, usize), entries: impl IntoIterator<Item = (usize, usize, f64)>) -> Result<Self> {
+        let (rows, columns, values): (Vec<_>, Vec<_>, Vec<_>) = entries.into_iter().collect();
+        Self::from_triplets(shape, &rows, &columns, &values)
+    }
+
+    /// The non-zero entries of a dense matrix stored by rows.
+    pub fn from_dense(rows: usize, cols: usize, values: &[f64]) -> Result<Self> {
+        check_shape(rows, cols)?;
+        require!(rows * cols == values.len(), "{} values do not fill a {rows} x {cols} matrix", values.len());
+        let entries = |row: usize| (0..).zip(&values[row * cols..][..cols]).filter(|(_, value)| **value != 0.0);
+        Ok(Self::from_rows(
+            rows,
+            cols,
+            |row| entries(row).count(),
+            || (),
+            |(), row, out| {
+                entries(row).for_each(|(column, &value)| out.push(column, value));
+            },
+        ))
+    }
+
+    /// A square matrix with these diagonal entries.
+    pub fn from_diagonal(diagonal: &[f64]) -> Self {
+        let n = diagonal.len();
+        Self { cols: n, starts: (0..=n).collect(), columns: (0..n as u32).collect(), values: diagonal.to_vec() }
+    }
+
+    /// Sorts entries into rows by counting, keeping their order within each row.
+    fn bucket<E: Iterator<Item = (usize, u32, f64)>>(shape: (usize, usize), entries: impl Fn() -> E) -> Self {
+        let mut starts = memory::zeroed::<usize>(shape.0 + 2);
+        entries().for_each(|(row, ..)| starts[row + 2] += 1);
+        for row in 2..starts.len() {
+            starts[row] += starts[row - 1];
+        }
+        let count = starts[shape.0 + 1];
+        let (mut columns, mut values) = (memory::zeroed(count), memory::zeroed(count));
+        entries().for_each(|(row, column, value)| {
+            let slot = &mut starts[row + 1];
+            (columns[*slot], values[*slot]) = (column, value);
+            *slot += 1;
+        });
+        starts.pop();
+        Self { cols: shape.1, starts, columns, values }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The number of columns.
+    pub fn cols(&self) -> usize {
+        self.cols
+    }
+
+    /// The number of stored entries.
+    pub fn nnz(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Where each row's entries start, and where the last row's end.
+    pub fn starts(&self) -> &[usize] {
+        &self.starts
+    }
+
+    /// The column of each stored entry.
+    pub fn columns(&self) -> &[u32] {
+        &self.columns
+    }
+
+    /// The value of each stored entry.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// The values, to be changed on the same pattern.
+    pub fn values_mut(&mut self) -> &mut [f64] {
+        &mut self.values
+    }
+
+    /// The columns and values of one row.
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> (&[u32], &[f64]) {
+        let range = self.starts[row]..self.starts[row + 1];
+        (&self.columns[range.clone()], &self.values[range])
+    }
+
+    /// The (column, value) pairs of one row.
+    #[inline(always)]
+    pub fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {
+        let (columns, values) = self.row(row);
+        columns.iter().zip(values).map(|(&column, &value)| (column as usize, value))
+    }
+
+    /// Every stored (row, column, value), by rows.
+    pub fn triplets(&self) -> impl Iterator<Item = (usize, usize, f64)> + '_ {
+        (0..self.rows()).flat_map(|row| self.entries(row).map(move |(column, value)| (row, column, value)))
+    }
+
+    /// The number of entries stored in one row.
+    #[inline(always)]
+    pub fn row_len(&self, row: usize) -> usize {
+        self.starts[row + 1] - self.starts[row]
+    }
+
+    /// One entry, which is zero where none is stored.
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        let (columns, values) = self.row(row);
+        columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at])
+    }
+
+    /// The transpose.
+    pub fn transpose(&self) -> Self {
+        let entries = || self.triplets().map(|(row, column, value)| (column, row as u32, value));
+        Self::bucket((self.cols, self.rows()), entries)
+    }
+
+    /// The product with a vector.
+    pub fn apply(&self, x: &[f64]) -> Vec<f64> {
+        assert_eq!(x.len(), self.cols, "the vector has the wrong length");
+        self.map_rows(|row| self.entries(row).map(|(column, value)| value * x[column]).sum())
+    }
+
+    /// One value for each row, computed in parallel.
+    pub fn map_rows<T: Send>(&self, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+        let mut result = memory::reserved(self.rows());
+        (0..self.rows()).into_par_iter().with_min_len(ROW_CHUNK).map(value).collect_into_vec(&mut result);
+        result
+    }
+}
+
+fn check_shape(rows: usize, cols: usize) -> Result<()> {
+    require!(rows.max(cols) <= MOST_ROWS, "a {rows} x {cols} matrix is past the limit of {MOST_ROWS} rows or columns");
+    Ok(())
+}
