@@ -7,4 +7,6 @@ pub mod runtime;
 
 pub mod sparse;
 
+pub mod factor;
+
 pub use error::{Error, Result};

@@ -1,0 +1,21 @@
+//! Sparse Cholesky factors, P A Pᵀ = L Lᵀ.
+//!
+//! [`Symbolic`] orders a pattern and lays its factor out in dense panels; [`Factor`] fills them in
+//! and solves with them. Work is split by size alone, and every sum is taken in a fixed order, so
+//! results have the same bits on any number of threads.
+
+mod dense;
+mod estimate;
+mod fronts;
+mod graph;
+mod layout;
+mod numeric;
+mod ordering;
+mod schedule;
+mod solve;
+mod symbolic;
+mod tree;
+
+pub use estimate::estimate;
+pub use numeric::Factor;
+pub use symbolic::{Cost, Symbolic};

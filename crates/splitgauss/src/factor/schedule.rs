@@ -1,0 +1,149 @@
+//! How threads share an elimination tree, and the memory that they share while they do.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use super::fronts::Front;
+use crate::Result;
+
+/// A subtree with less than this share of the factor is left to one thread.
+const TASKS: f64 = 256.0;
+/// Fewer entries than this are not worth waking a thread for.
+const LEAST_ENTRIES: f64 = 20_000.0;
+/// What a front costs beyond its entries, in entries.
+const FRONT_OVERHEAD: f64 = 32.0;
+
+/// Stages of tasks. Each task is a run of fronts or panels that depends only on itself and on earlier stages.
+///
+/// The tasks of the first stage are whole subtrees; each later one is a path towards a root.
+pub struct Schedule {
+    pub stages: Vec<Vec<Range<usize>>>,
+}
+
+impl Schedule {
+    pub fn new(fronts: &[Front]) -> Self {
+        let entries = |front: &Front| f64::from(front.width) * f64::from(front.height) + FRONT_OVERHEAD;
+        let mut subtree: Vec<f64> = fronts.iter().map(entries).collect();
+        let total: f64 = subtree.iter().sum();
+        if total < 4.0 * LEAST_ENTRIES {
+            return Self { stages: vec![vec![Range { start: 0, end: fronts.len() }]] };
+        }
+        let limit = (total / TASKS).max(LEAST_ENTRIES);
+        // For each front, how many of its children are over the limit, and the latest stage among them.
+        let mut heavy_children = vec![(0u32, 0u32); fronts.len()];
+        for (index, front) in fronts.iter().enumerate() {
+            let own = subtree[index];
+            if let Some(above) = subtree.get_mut(front.parent as usize) {
+                *above += own;
+            }
+        }
+        let is_light = |index: usize| subtree.get(index).is_some_and(|&entries| entries <= limit);
+        let mut stages: Vec<Vec<Range<usize>>> = vec![Vec::new()];
+        let mut gathered = 0.0;
+        for (index, front) in fronts.iter().enumerate() {
+            let (stage, continues) = if is_light(index) {
+                let continues = index > 0 && is_light(index - 1);
+                let is_full = gathered > limit / 2.0 && continues && !is_light(fronts[index - 1].parent as usize);
+                gathered = entries(front) + if continues && !is_full { gathered } else { 0.0 };
+                (0, continues && !is_full)
+            } else {
+                let (count, latest) = heavy_children[index];
+                let continues = count == 1 && !is_light(index - 1);
+                let stage = latest + u32::from(!continues);
+                if let Some(above) = heavy_children.get_mut(front.parent as usize) {
+                    *above = (above.0 + 1, above.1.max(stage));
+                }
+                (stage as usize, continues)
+            };
+            stages.resize(stages.len().max(stage + 1), Vec::new());
+            match stages[stage].last_mut() {
+                Some(task) if continues => task.end += 1,
+                _ => stages[stage].push(index..index + 1),
+            }
+        }
+        Self { stages }
+    }
+
+    /// Runs every task, each after those below it. The error is that of the first task to fail in its stage.
+    pub fn try_upwards(&self, run: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        self.stages.iter().try_for_each(|tasks| try_each(tasks.len(), |task| run(tasks[task].clone())))
+    }
+}
+
+/// Runs `job` on each of `0..count`, in parallel if there are several.
+#[inline]
+pub fn each(count: usize, job: impl Fn(usize) + Sync) {
+    if count == 1 { job(0) } else { (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).for_each(&job) }
+}
+
+/// As [`each`], returning the error of the first job that fails.
+pub fn try_each(count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    if count == 1 {
+        return job(0);
+    }
+    (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).find_map_first(|at| job(at).err()).map_or(Ok(()), Err)
+}
+
+/// Scratch memory that is made when a thread finds none free, and reused after.
+pub struct Pool<T, F> {
+    free: Mutex<Vec<T>>,
+    make: F,
+}
+
+impl<T, F: Fn() -> T> Pool<T, F> {
+    pub fn new(make: F) -> Self {
+        Self { free: Mutex::new(Vec::new()), make }
+    }
+
+    pub fn lend<R>(&self, job: impl FnOnce(&mut T) -> R) -> R {
+        let free = || self.free.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = free().pop();
+        let mut scratch = spare.unwrap_or_else(&self.make);
+        let result = job(&mut scratch);
+        free().push(scratch);
+        result
+    }
+}
+
+/// A slice whose parts the schedule, not the borrow checker, keeps apart.
+#[derive(Clone, Copy)]
+pub struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a [T]>,
+}
+
+// SAFETY: it stands for a mutable slice, and whoever takes a part vouches that no other thread writes there.
+unsafe impl<T: Send + Sync> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub fn new(slice: &'a mut [T]) -> Self {
+        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *mut T {
+        self.start
+    }
+
+    /// # Safety
+    /// Nothing may write to `range` while the result lives.
+    #[inline(always)]
+    pub unsafe fn read(&self, range: Range<usize>) -> &'a [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is inside the slice, and the caller rules out writers.
+        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
+    }
+
+    /// # Safety
+    /// Nothing else may use `range` while the result lives.
+    #[inline(always)]
+    pub unsafe fn write(&self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is inside the slice, and the caller rules out other users.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+    }
+}

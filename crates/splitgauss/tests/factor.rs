@@ -1,0 +1,207 @@
+//! The sparse Cholesky factor against dense algebra and known answers.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use splitgauss::factor::{Factor, Symbolic};
+use splitgauss::runtime::simd::InstructionSet;
+use splitgauss::runtime::{Runtime, Watch};
+use splitgauss::sparse::{Csr, Symmetric};
+use splitgauss::{Error, Result};
+
+const WIDTHS: [usize; 6] = [1, 2, 4, 8, 16, 32];
+
+/// A fixed scramble of `key`.
+fn hash(key: usize) -> usize {
+    let mixed = (key as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 33) as usize
+}
+
+fn uniform(key: usize) -> f64 {
+    hash(key) as f64 / 2f64.powi(31)
+}
+
+/// A graph Laplacian with uneven weights, plus `ridge` on the diagonal.
+fn laplacian(n: usize, edges: impl IntoIterator<Item = (usize, usize)>, ridge: f64) -> Symmetric {
+    let edges = edges.into_iter().filter(|(i, j)| i != j).flat_map(|(i, j)| {
+        let weight = 0.5 + uniform(i * n + j);
+        [(i, i, weight), (j, j, weight), (i, j, -weight), (j, i, -weight)]
+    });
+    Symmetric::new(Csr::from_entries((n, n), edges.chain((0..n).map(|i| (i, i, ridge)))).unwrap(), None).unwrap()
+}
+
+fn lattice_edges(sides: &[usize]) -> Vec<(usize, usize)> {
+    let (n, mut stride, mut edges) = (sides.iter().product(), 1, Vec::new());
+    for &side in sides {
+        edges.extend((0..n).filter(|i| i / stride % side + 1 < side).map(|i| (i, i + stride)));
+        stride *= side;
+    }
+    edges
+}
+
+fn lattice(sides: &[usize]) -> Symmetric {
+    laplacian(sides.iter().product(), lattice_edges(sides), 0.1)
+}
+
+fn on_threads<T: Send>(threads: usize, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
+    Runtime { threads: Some(threads), observer: None }.run(job)
+}
+
+fn factor(a: &Symmetric, watch: &Watch) -> Result<Factor> {
+    Factor::new(Arc::new(Symbolic::new(a, watch)?), a, watch)
+}
+
+/// The dense factor of `a` in `order`, by rows.
+fn dense_factor(a: &Symmetric, order: &[u32]) -> Vec<Vec<f64>> {
+    let mut l = vec![vec![0.0; a.size()]; a.size()];
+    for i in 0..a.size() {
+        for j in 0..=i {
+            let rest = a.get(order[i] as usize, order[j] as usize) - (0..j).map(|p| l[i][p] * l[j][p]).sum::<f64>();
+            l[i][j] = if i == j { rest.sqrt() } else { rest / l[j][j] };
+        }
+    }
+    l
+}
+
+fn assert_matches_dense(a: &Symmetric, instructions: InstructionSet, watch: &Watch) -> Result<()> {
+    let (n, symbolic) = (a.size(), Arc::new(Symbolic::new(a, watch)?));
+    let l = dense_factor(a, symbolic.order());
+    // Nothing cancels in the factor of an M-matrix, so its zeros are the structural ones.
+    let counts = || (0..n).map(|j| l.iter().filter(|row| row[j] != 0.0).count() as f64);
+    assert_eq!(symbolic.cost().entries, counts().sum::<f64>());
+    assert_eq!(symbolic.cost().flops, counts().map(|count| count * count).sum::<f64>());
+
+    let factor = Factor::with_instructions(symbolic, a, instructions, watch)?;
+    let log_determinant: f64 = (0..n).map(|i| 2.0 * l[i][i].ln()).sum();
+    assert!((factor.log_determinant() - log_determinant).abs() < 1e-9);
+    for width in WIDTHS {
+        let given: Vec<f64> = (0..n * width).map(|at| uniform(at) - 0.5).collect();
+        let (mut lower, mut upper) = (given.clone(), given.clone());
+        factor.solve_lower(&mut lower, width);
+        factor.solve_transpose(&mut upper, width);
+        for (at, given) in given.iter().enumerate() {
+            let (i, column) = (at / width, at % width);
+            let forward: f64 = (0..=i).map(|j| l[i][j] * lower[j * width + column]).sum();
+            let backward: f64 = (i..n).map(|j| l[j][i] * upper[j * width + column]).sum();
+            assert!((forward - given).abs() < 1e-11 && (backward - given).abs() < 1e-11, "row {i} of width {width}");
+        }
+    }
+    Ok(())
+}
+
+/// Solves A x = A y through both triangles, and checks that x is y.
+fn assert_solves(a: &Symmetric, factor: &Factor) {
+    let (expected, order) = ((0..a.size()).map(uniform).collect::<Vec<_>>(), factor.symbolic().order());
+    let product = a.apply(&expected);
+    let mut x: Vec<f64> = order.iter().map(|&i| product[i as usize]).collect();
+    factor.solve_lower(&mut x, 1);
+    factor.solve_transpose(&mut x, 1);
+    assert!(order.iter().zip(&x).all(|(&i, x)| (x - expected[i as usize]).abs() < 1e-8));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 48,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn random_graphs_match_dense_algebra(n in 1..130usize, ends in prop::collection::vec(any::<(usize, usize)>(), 0..400)) {
+        let a = laplacian(n, ends.iter().map(|(i, j)| (i % n, j % n)), 0.3);
+        on_threads(2, |watch| assert_matches_dense(&a, InstructionSet::best(), watch)).unwrap();
+    }
+}
+
+#[test]
+fn wide_and_tall_panels_match_dense_algebra_on_each_instruction_set() {
+    let random = laplacian(640, (0..12_000).map(|k| (hash(2 * k) % 640, hash(2 * k + 1) % 640)), 0.3);
+    for instructions in InstructionSet::available() {
+        for a in [&random, &lattice(&[7, 6, 8])] {
+            on_threads(2, |watch| assert_matches_dense(a, instructions, watch)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn bits_depend_on_neither_threads_nor_width() {
+    for a in [lattice(&[170, 150]), lattice(&[22, 21, 20])] {
+        let results = [(1, 1), (2, 32), (8, 4), (3, 1)].map(|(threads, width)| {
+            on_threads(threads, |watch| {
+                let factor = factor(&a, watch)?;
+                assert_solves(&a, &factor);
+                let mut x: Vec<f64> = (0..a.size() * width).map(|at| uniform(at / width * 32 + at % width)).collect();
+                factor.solve_lower(&mut x, width);
+                factor.solve_transpose(&mut x, width);
+                let first_column: Vec<f64> = x.into_iter().step_by(width).collect();
+                Ok((factor.symbolic().order().to_vec(), factor.log_determinant(), first_column))
+            })
+            .unwrap()
+        });
+        assert!(results.iter().all(|result| *result == results[0]));
+    }
+}
+
+#[test]
+fn thin_graphs_have_little_fill() {
+    let n = 70_000;
+    let two_dense_rows = (1..n).flat_map(|i| [(0, i), (1, i), (i - 1, i)]);
+    let cases = [
+        ("star", laplacian(n, (1..n).map(|i| (0, i)), 0.1), 2.0),
+        ("diagonal", laplacian(n, [], 4.0), 1.0),
+        ("chain", lattice(&[n]), 2.0),
+        ("tree", laplacian(n, (1..n).map(|i| (hash(i) % i, i)), 0.1), 2.0),
+        ("paths of three", laplacian(n, (1..n).filter(|i| i % 3 > 0).map(|i| (i - 1, i)), 0.1), 2.0),
+        ("chain with dense rows", laplacian(n, two_dense_rows, 0.1), 4.0),
+    ];
+    for (name, a, entries_per_row) in cases {
+        on_threads(2, |watch| {
+            let factor = factor(&a, watch)?;
+            assert!(factor.symbolic().cost().entries <= entries_per_row * n as f64, "{name}");
+            assert_solves(&a, &factor);
+            Ok(())
+        })
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_failed_pivot_names_its_row() {
+    let a = lattice(&[30, 30]);
+    let entries = a.triplets().map(|(i, j, value)| (i, j, if (i, j) == (417, 417) { 1e-3 } else { value }));
+    let a = Symmetric::new(Csr::from_entries((900, 900), entries).unwrap(), None).unwrap();
+    let Err(Error::NotPositiveDefinite(message)) = on_threads(2, |watch| factor(&a, watch)) else {
+        panic!("an indefinite matrix was factored");
+    };
+    assert!(message.contains("indefinite or singular"));
+    assert!(a.entries(417).any(|(row, _)| message.contains(&format!("row {row} "))), "{message}");
+}
+
+#[test]
+fn an_analysis_serves_parts_of_its_pattern_and_no_others() {
+    on_threads(2, |watch| {
+        let (edges, n) = (lattice_edges(&[20, 20]), 400);
+        let symbolic = Arc::new(Symbolic::new(&lattice(&[20, 20]), watch)?);
+        let part = laplacian(n, edges.iter().copied().step_by(3), 2.0);
+        assert_solves(&part, &Factor::new(symbolic.clone(), &part, watch)?);
+        for other in [laplacian(n, (0..n).map(|i| (i, hash(i) % n)), 1.0), lattice(&[5])] {
+            assert!(matches!(Factor::new(symbolic.clone(), &other, watch), Err(Error::Input(_))));
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_stopped_job_ends_early() {
+    on_threads(2, |watch| {
+        let (a, stopped) = (lattice(&[40, 40]), Watch::default());
+        stopped.stop();
+        assert_eq!(Symbolic::new(&a, &stopped).err(), Some(Error::Interrupted));
+        assert_eq!(Factor::new(Arc::new(Symbolic::new(&a, watch)?), &a, &stopped).err(), Some(Error::Interrupted));
+        Ok(())
+    })
+    .unwrap();
+}
