@@ -1,0 +1,60 @@
+//! Opening a file, and telling its format from its first bytes.
+
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+
+use crate::limits::MOST_EXPANSION;
+use crate::numpy::{self, Archive, Array};
+use crate::text::Lines;
+use crate::{Error, Result};
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+
+/// Bytes that are read once, in order, so that a pipe serves as well as a file.
+pub type Stream = Box<dyn Read + Send>;
+
+/// An open file.
+pub enum Source {
+    Npy(Array<Stream>),
+    Npz(Archive),
+    Market(Lines),
+    Text(Lines),
+}
+
+impl Source {
+    /// Opens a file, through gzip if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut file = File::open(path).map_err(Error::unreadable)?;
+        let metadata = file.metadata().map_err(Error::unreadable)?;
+        let size = if metadata.is_file() { metadata.len() } else { u64::MAX };
+        let start = read_start(&mut file)?;
+        if start.starts_with(ZIP_MAGIC) {
+            return Archive::open(file, size).map(Self::Npz);
+        }
+        if !start.starts_with(GZIP_MAGIC) {
+            return Self::from_stream(start, file, size);
+        }
+        let mut expanded = MultiGzDecoder::new(Cursor::new(start).chain(file));
+        Self::from_stream(read_start(&mut expanded)?, expanded, size.saturating_mul(MOST_EXPANSION))
+    }
+
+    fn from_stream(start: Vec<u8>, rest: impl Read + Send + 'static, capacity: u64) -> Result<Self> {
+        let is_npy = start.starts_with(numpy::MAGIC);
+        let stream: Stream = Box::new(Cursor::new(start).chain(rest));
+        if is_npy {
+            return Array::open(stream, capacity).map(Self::Npy);
+        }
+        let lines = Lines::new(stream, capacity)?;
+        Ok(if crate::market::starts_with_banner(lines.ahead()) { Self::Market(lines) } else { Self::Text(lines) })
+    }
+}
+
+fn read_start(stream: &mut impl Read) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    stream.take(numpy::MAGIC.len() as u64).read_to_end(&mut start).map_err(Error::unreadable)?;
+    Ok(start)
+}
