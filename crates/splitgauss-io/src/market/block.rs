@@ -28,6 +28,14 @@ pub struct Block {
 impl Block {
     /// Parses the text, which may hold up to `room` entries.
     pub fn parse(&mut self, header: &Header, room: usize) -> Result<()> {
+        match header.layout.indices {
+            0 => self.parse_lines::<0>(header, room),
+            1 => self.parse_lines::<1>(header, room),
+            _ => self.parse_lines::<2>(header, room),
+        }
+    }
+
+    fn parse_lines<const INDICES: usize>(&mut self, header: &Header, room: usize) -> Result<()> {
         let Entries { rows, columns, values } = &mut self.entries;
         rows.clear();
         columns.clear();
@@ -37,7 +45,7 @@ impl Block {
         while !rest.is_empty() {
             self.lines += 1;
             let entry;
-            (entry, rest) = match plain_entry(rest, header) {
+            (entry, rest) = match plain_entry::<INDICES>(rest, header) {
                 Some((entry, rest)) => (Some(entry), rest),
                 None => {
                     let (line, rest) = text::split_line(rest);
@@ -46,7 +54,7 @@ impl Block {
             };
             let Some(([row, column], value)) = entry else { continue };
             require!(values.len() < room, "there are more entries than the {} that the header gives", header.entries);
-            if header.layout.indices > 0 {
+            if INDICES > 0 {
                 rows.push(row);
                 columns.push(column);
             }
@@ -58,9 +66,9 @@ impl Block {
 
 /// The fast path: a sound entry in the usual spelling, in one pass, and the text after its line.
 #[inline(always)]
-fn plain_entry<'a>(text: &'a [u8], header: &Header) -> Option<(Entry, &'a [u8])> {
+fn plain_entry<'a, const INDICES: usize>(text: &'a [u8], header: &Header) -> Option<(Entry, &'a [u8])> {
     let (mut rest, mut indices, mut value) = (skip_blanks(text), [0; 2], 1.0);
-    for (index, size) in indices.iter_mut().zip([header.shape.0, header.shape.1]).take(header.layout.indices) {
+    for (index, size) in indices.iter_mut().zip([header.shape.0, header.shape.1]).take(INDICES) {
         let (number, after) = text::leading_digits(rest)?;
         if number.wrapping_sub(1) >= size as u64 || !after.first()?.is_ascii_whitespace() {
             return None;
@@ -84,6 +92,7 @@ fn skip_blanks(mut text: &[u8]) -> &[u8] {
 }
 
 /// The entry on a line, in any spelling; none on a blank line or a comment; or what is wrong with it.
+#[cold]
 fn any_entry(line: &[u8], header: &Header) -> Result<Option<Entry>> {
     let Layout { indices: index_count, valued } = header.layout;
     let (found, expected) = (super::fields(line).count(), index_count + usize::from(valued));

@@ -72,7 +72,11 @@ impl Header {
         limits::check_shape(self.shape, self.entries)?;
         // An entry takes at least a digit and a line end.
         limits::check_claim(self.entries, capacity.div_ceil(2), MEMORY_AN_ENTRY * if general { 1 } else { 2 })?;
-        require!(u32::try_from(rows.max(cols)).is_ok(), "a {rows} x {cols} matrix has indices past 32 bits");
+        require!(
+            i32::try_from(rows.max(cols)).is_ok(),
+            "a {rows} x {cols} matrix is past the limit of {} rows or columns",
+            i32::MAX
+        );
         Ok(())
     }
 }
