@@ -1,7 +1,7 @@
 //! Several named arrays in one file.
 
 use std::collections::HashSet;
-use std::io::Write;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use zip::write::SimpleFileOptions;
@@ -24,13 +24,55 @@ pub fn write_npz(path: &Path, arrays: &[(&str, &[usize], &[f64])]) -> Result<()>
     // Draws do not compress. Zip64 is always on, as in NumPy, so that arrays past 4 GiB take no path of their own.
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     let file = Pending::create(path)?.write(|out| {
-        let mut zip = ZipWriter::new(out);
+        let mut zip = ZipWriter::new(Deferred { out, position: 0, end: 0, outcome: Ok(()) });
         for (&(name, _, values), header) in arrays.iter().zip(&headers) {
             zip.start_file(format!("{name}.npy"), options)?;
             zip.write_all(header)?;
             numpy::write_reals(&mut zip, values)?;
         }
-        Ok(zip.finish().map(drop)?)
+        zip.finish()?.outcome
     })?;
     file.commit()
+}
+
+/// Keeps a file's first error for the end. A `ZipWriter` that meets one prints to standard error as it is dropped.
+struct Deferred<W> {
+    out: W,
+    position: u64,
+    end: u64,
+    outcome: io::Result<()>,
+}
+
+impl<W> Deferred<W> {
+    fn attempt(&mut self, action: impl FnOnce(&mut W) -> io::Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = action(&mut self.out);
+        }
+    }
+}
+
+impl<W: Write> Write for Deferred<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|out| out.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(W::flush);
+        Ok(())
+    }
+}
+
+impl<W: Seek> Seek for Deferred<W> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.attempt(|out| out.seek(to).map(drop));
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.end.saturating_add_signed(offset),
+        };
+        Ok(self.position)
+    }
 }

@@ -41,7 +41,8 @@ impl Pending {
     /// Gives the file its name.
     pub fn commit(self) -> Result<()> {
         let Self { file, temporary, path, target } = self;
-        let closed = file.into_inner().map(drop).map_err(io::IntoInnerError::into_error);
+        // A network file system reports a full disk only on syncing, and a crash must not find the name before the data.
+        let closed = file.into_inner().map_err(io::IntoInnerError::into_error).and_then(|file| file.sync_data());
         closed.and_then(|()| Ok(temporary.persist(target)?)).map_err(|cause| Error::unwritable(&path, cause))
     }
 
