@@ -13,6 +13,8 @@ const SPARE_TEXT_BYTES: usize = 32 << 20;
 const TEXT_BYTES_AN_ENTRY: usize = 256;
 /// Empty rows cost memory but take no room in a file.
 const MOST_EMPTY_ROWS: usize = 50_000_000;
+/// Where no header promises an end, a list ends here.
+const MOST_LISTED: usize = 50_000_000;
 /// A smaller claim is simply followed, so that the error can say where the file ends.
 const HARMLESS_CLAIM: usize = 1 << 20;
 
@@ -50,12 +52,17 @@ pub fn check_padding(bytes: usize, entries: usize) -> Result<()> {
     Ok(())
 }
 
-/// Makes room for `more` elements in a list whose final length no header gives.
-#[inline]
-pub fn make_room<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
-    if list.capacity() - list.len() < more {
-        memory::ensure_fits(2.0 * ((list.len() + more) * size_of::<T>()) as f64, "reading on")?;
-        list.reserve(more);
+/// Checks the length of a list that no header gives: the values of a text column, or a graph's neighbours.
+pub fn check_listed(count: usize) -> Result<()> {
+    require!(count <= MOST_LISTED, "the text lists more than {MOST_LISTED} values; use NumPy's or SciPy's own format");
+    Ok(())
+}
+
+/// Makes room for `more` bytes of a text that is kept.
+pub fn make_room(text: &mut Vec<u8>, more: usize) -> Result<()> {
+    if text.capacity() - text.len() < more {
+        memory::ensure_fits(2.0 * (text.len() + more) as f64, "the text")?;
+        text.reserve(more);
     }
     Ok(())
 }

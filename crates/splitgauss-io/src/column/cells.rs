@@ -25,11 +25,23 @@ impl Splitter {
     }
 
     /// The cells of a line, without their quotes and outer blanks.
-    pub fn split(&mut self, mut line: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-        self.reader.reset();
-        self.unquoted.resize(line.len() + 1, 0);
+    pub fn split<'a>(&'a mut self, line: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         self.ends.clear();
         self.ends.push(0);
+        let text = if memchr::memchr2(self.separator, b'"', line).is_none() {
+            self.ends.push(line.len());
+            line
+        } else {
+            self.unquote(line);
+            &self.unquoted
+        };
+        let cells = self.ends.windows(2).map(|range| text[range[0]..range[1]].trim_ascii());
+        cells.filter(|cell| self.separator != b' ' || !cell.is_empty())
+    }
+
+    fn unquote(&mut self, mut line: &[u8]) {
+        self.reader.reset();
+        self.unquoted.resize(line.len() + 1, 0);
         let mut length = 0;
         loop {
             let (outcome, read, written) = self.reader.read_field(line, &mut self.unquoted[length..]);
@@ -40,8 +52,6 @@ impl Splitter {
                 ReadFieldResult::OutputFull | ReadFieldResult::End => break,
             }
         }
-        let cells = self.ends.windows(2).map(|range| self.unquoted[range[0]..range[1]].trim_ascii());
-        cells.filter(|cell| self.separator != b' ' || !cell.is_empty())
     }
 }
 
@@ -52,7 +62,8 @@ pub fn is_missing(cell: &[u8]) -> bool {
 
 /// Whether a cell is a value or an attempt at one, such as `1.2.3`, `$5` or `#DIV/0!`, and so not a heading.
 pub fn resembles_value(cell: &[u8]) -> bool {
-    let starts_with_digit = cell.iter().find(|byte| byte.is_ascii_alphanumeric()).is_some_and(u8::is_ascii_digit);
+    let text = String::from_utf8_lossy(cell);
+    let starts_with_digit = text.chars().find(|letter| letter.is_alphanumeric()).is_some_and(char::is_numeric);
     let has_word = cell.windows(4).any(|letters| letters.iter().all(u8::is_ascii_alphabetic));
     let is_spreadsheet_error = matches!(cell, [b'#', b'A'..=b'Z', .., b'!' | b'?']);
     let is_placeholder = matches!(cell, b"-" | b"." | b"?");

@@ -15,17 +15,16 @@ pub fn read(lines: Lines) -> Result<Vec<f64>> {
     let separator = separator(&sheet)?;
     let mut splitter = Splitter::new(separator);
     let mut values = Values::default();
-    if sheet.len() == 1 && sheet.header.is_none() {
-        for (line, row) in sheet.rows() {
-            let cells: Vec<_> = splitter.split(row).collect();
-            let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(1, |last| last + 1);
-            cells.iter().take(filled).try_for_each(|cell| values.push(line, cell))?;
-        }
+    if sheet.len() == 1 && sheet.header().is_none() {
+        let (line, row) = sheet.first_row();
+        let cells: Vec<_> = splitter.split(row).collect();
+        let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(1, |last| last + 1);
+        cells.iter().take(filled).try_for_each(|cell| values.push(line, cell))?;
     } else {
         let column = value_column(&sheet, &mut splitter)?;
         for (line, row) in sheet.rows() {
             let cell = splitter.split(row).nth(column);
-            let cell = cell.or((row.trim_ascii() == b"\"\"").then_some(b""));
+            let cell = cell.or(sheet::is_empty_cell(row).then_some(b""));
             values.push(line, cell.ok_or_else(|| malformed!("line {line}: {} has too few cells", excerpt(row)))?)?;
         }
     }
@@ -45,7 +44,7 @@ fn separator(sheet: &Sheet) -> Result<u8> {
 fn has_decimal_commas(sheet: &Sheet) -> Result<bool> {
     let with_comma =
         || sheet.rows().filter_map(|(_, row)| Some((row.trim_ascii(), cells::around(row.trim_ascii(), b',')?)));
-    let header_cells = sheet.header.as_ref().map(|header| Splitter::new(b',').split(header).count());
+    let header_cells = sheet.header().map(|header| Splitter::new(b',').split(header).count());
     let all_numbers = with_comma()
         .all(|(row, (before, after))| !before.is_empty() && !after.is_empty() && cells::number(row).is_some());
     if !all_numbers || header_cells > Some(1) {
@@ -54,58 +53,70 @@ fn has_decimal_commas(sheet: &Sheet) -> Result<bool> {
     // No program writes the whole numbers -0 and 05.
     let cannot_be_pairs = with_comma().count() < sheet.len()
         || with_comma().any(|(row, (_, after))| row.starts_with(b"-0,") || matches!(after, [b'0', _, ..]));
-    let first_cells = with_comma().map(|(row, _)| row.split(|&byte| byte == b',').next().and_then(text::whole));
-    let counts_rows = first_cells.enumerate().all(|(position, label)| is_row_number(position, label));
+    let counts_rows = check_row_numbers(sheet, &mut Splitter::new(b','), 0).is_ok();
     if cannot_be_pairs || (header_cells.is_some() && !counts_rows) {
         return Ok(true);
     }
-    let (line, row) = sheet.rows().next().unwrap_or_default();
+    let (line, row) = sheet.first_row();
     Err(malformed!(
         "line {line}: {} may be one number with a decimal comma or two columns; save one column with decimal points",
         excerpt(row)
     ))
 }
 
-fn is_row_number(position: usize, label: Option<usize>) -> bool {
-    label == Some(position) || label == Some(position + 1)
-}
-
 /// Which cell of a row holds its value. Columns that are wholly empty, and one of labels, are passed over.
 fn value_column(sheet: &Sheet, splitter: &mut Splitter) -> Result<usize> {
-    let (mut first, mut second) = (usize::MAX, None);
-    for (line, row) in sheet.rows() {
-        for (column, _) in splitter.split(row).enumerate().filter(|(_, cell)| !cell.is_empty()) {
-            if first == usize::MAX {
-                first = column;
-            } else if column != first && second.get_or_insert((column, line, row)).0 != column {
-                return Err(malformed!("line {line}: {} {SEVERAL_COLUMNS}", excerpt(row)));
+    match filled_columns(sheet, splitter)?[..] {
+        [labels, values] => {
+            if labels > 0 || !sheet.is_labelled() {
+                check_row_numbers(sheet, splitter, labels)?;
+            }
+            Ok(values)
+        }
+        ref filled => {
+            if let Some(line) = sheet.gap {
+                return Err(malformed!(
+                    "line {line}: a blank line may be a missing value or just a space; write NA there, or delete the line"
+                ));
+            }
+            let (column, (line, row)) = (filled.first().copied().unwrap_or(0), sheet.first_row());
+            let has_next = splitter.split(row).nth(column + 1).is_some();
+            let next_name = sheet.header().and_then(|header| splitter.split(header).nth(column + 1));
+            match next_name.filter(|name| has_next && !name.is_empty()) {
+                Some(name) => Err(malformed!("line {line}: column {} has no values", excerpt(name))),
+                None => Ok(column),
             }
         }
     }
-    let Some((other, line, row)) = second else {
-        if let Some(line) = sheet.gap {
-            return Err(malformed!(
-                "line {line}: a blank line may be a missing value or just a space; write NA there, or delete the line"
-            ));
-        }
-        return Ok(if sheet.is_labelled() {
-            1
-        } else if first == usize::MAX {
-            0
-        } else {
-            first
-        });
-    };
-    let (labels, mut base) = (first.min(other), None);
-    let numbered = sheet.rows().enumerate().all(|(position, (_, row))| {
-        let label = splitter.split(row).nth(labels).and_then(text::whole);
-        is_row_number(position, label) && label == Some(position + *base.get_or_insert(label.unwrap_or(0)))
-    });
-    require!(numbered || (sheet.is_labelled() && labels == 0), "line {line}: {} {SEVERAL_COLUMNS}", excerpt(row));
-    Ok(first.max(other))
 }
 
-const SEVERAL_COLUMNS: &str = "has several columns; a vector is one column, with at most the row numbers before it";
+/// The columns, two at most, that have something in them.
+fn filled_columns(sheet: &Sheet, splitter: &mut Splitter) -> Result<Vec<usize>> {
+    let mut filled = Vec::new();
+    for (line, row) in sheet.rows() {
+        for (column, _) in splitter.split(row).enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            if let Err(place) = filled.binary_search(&column) {
+                require!(filled.len() < 2, "line {line}: {} {SEVERAL_COLUMNS}", excerpt(row));
+                filled.insert(place, column);
+            }
+        }
+    }
+    Ok(filled)
+}
+
+/// Checks that a column counts the rows from 0 or 1.
+fn check_row_numbers(sheet: &Sheet, splitter: &mut Splitter, column: usize) -> Result<()> {
+    let mut base = None;
+    for (position, (line, row)) in sheet.rows().enumerate() {
+        let label = splitter.split(row).nth(column).and_then(text::whole);
+        let expected = position + *base.get_or_insert(usize::from(label != Some(0)));
+        require!(label == Some(expected), "line {line}: {} {SEVERAL_COLUMNS}", excerpt(row));
+    }
+    Ok(())
+}
+
+const SEVERAL_COLUMNS: &str =
+    "has several columns; a vector is one column, with at most the row numbers, in order, before it";
 
 /// The values so far, and what they have shown about the decimal mark.
 #[derive(Default)]

@@ -11,8 +11,8 @@ const MOST_HEADINGS: usize = 100;
 /// The lines of a text that hold data. There is at least one.
 #[derive(Default)]
 pub struct Sheet {
-    /// The last line of text before the data.
-    pub header: Option<Vec<u8>>,
+    /// The last line of text before the data, and its number.
+    header: Option<(usize, Vec<u8>)>,
     /// The first blank line that lies between the header or a row and the next row.
     pub gap: Option<usize>,
     text: Vec<u8>,
@@ -23,33 +23,49 @@ pub struct Sheet {
 impl Sheet {
     /// Reads a whole text.
     pub fn read(mut lines: Lines) -> Result<Self> {
-        let (mut sheet, mut blank, mut headings, mut labelled) = (Self::default(), None, 0, false);
+        let (mut sheet, mut blank, mut headings) = (Self::default(), None, 0);
         while let Some((number, line)) = lines.next(sheet.rows.len())? {
-            if is_blank(line) {
-                blank = blank.or(Some(number));
+            let (in_data, headed) = (!sheet.rows.is_empty(), sheet.header.is_some());
+            // Under a title, `""` may be a spacing row as well as a missing value.
+            if is_blank(line) && (!is_empty_cell(line) || (headed && !in_data)) {
+                blank = blank.or(Some(number).filter(|_| in_data || headed));
             } else if is_comment(line) {
-                continue;
-            } else if sheet.rows.is_empty() && !labelled && is_heading(line) {
+                require!(
+                    in_data || !mentions_banner(line),
+                    "line {number}: the Matrix Market banner is damaged or not first"
+                );
+            } else if !in_data && sheet.is_heading(line) {
                 headings += 1;
                 require!(headings <= MOST_HEADINGS, "line {number}: {} {NO_COLUMN}", excerpt(line));
-                (sheet.header, blank, labelled) = (Some(line.to_vec()), None, heads_labels(line));
+                (sheet.header, blank) = (Some((number, line.to_vec())), None);
             } else {
-                let follows_text = sheet.header.is_some() || !sheet.rows.is_empty();
-                sheet.gap = sheet.gap.or(blank.take().filter(|_| follows_text));
-                blank = None;
+                if !in_data {
+                    sheet.settle_header(line)?;
+                }
+                sheet.gap = sheet.gap.or(blank.take());
                 sheet.push(number, line).map_err(|error| error.on_line(number))?;
             }
         }
         match &sheet.header {
             _ if !sheet.rows.is_empty() => Ok(sheet),
-            Some(header) => Err(malformed!("line {}: {} {NO_COLUMN}", lines.line_number(), excerpt(header))),
+            Some((number, header)) => Err(malformed!("line {number}: {} {NO_COLUMN}", excerpt(header))),
             None => Err(malformed!("the file holds no values")),
         }
     }
 
+    /// The last line of text before the data.
+    pub fn header(&self) -> Option<&[u8]> {
+        self.header.as_ref().map(|(_, header)| &header[..])
+    }
+
     /// Each row's line number and text.
-    pub fn rows(&self) -> impl Iterator<Item = (usize, &[u8])> + Clone {
+    pub fn rows(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.rows.iter().scan(0, |start, &(line, end)| Some((line, &self.text[std::mem::replace(start, end)..end])))
+    }
+
+    /// The first row's line number and text.
+    pub fn first_row(&self) -> (usize, &[u8]) {
+        self.rows().next().unwrap_or_default()
     }
 
     /// The number of rows.
@@ -64,7 +80,32 @@ impl Sheet {
 
     /// Whether the header says that the first column holds the rows' labels.
     pub fn is_labelled(&self) -> bool {
-        self.header.as_deref().is_some_and(heads_labels)
+        self.header().is_some_and(heads_labels)
+    }
+
+    fn is_heading(&self, line: &[u8]) -> bool {
+        let [first, second] = leading_cells(line);
+        let is_text = |cell: &[u8]| !cells::resembles_value(cell);
+        match self.is_labelled() {
+            true => first.is_empty() && is_text(&second),
+            false => heads_labels(line) || is_text(if first.is_empty() { &second } else { &first }),
+        }
+    }
+
+    /// The first row shows whether the line above it was a header, and not itself a value.
+    fn settle_header(&mut self, first_row: &[u8]) -> Result<()> {
+        let Some((number, header)) = self.header.clone() else { return Ok(()) };
+        let [first, second] = leading_cells(&header);
+        if first.is_empty() && cells::resembles_value(&second) && leading_cells(first_row)[0].is_empty() {
+            self.header = None;
+            return self.push(number, &header);
+        }
+        require!(
+            !second.is_empty() || !text::words(&first).any(|word| cells::number(word).is_some_and(f64::is_finite)),
+            "line {number}: {} may be a header or a value; start a header with #, or leave only the number",
+            excerpt(&header)
+        );
+        Ok(())
     }
 
     fn push(&mut self, number: usize, line: &[u8]) -> Result<()> {
@@ -73,7 +114,7 @@ impl Sheet {
             || line.split(|byte| SEPARATORS.contains(byte) || *byte == b'"').any(cells::resembles_value);
         require!(may_hold_value, "{} is not a number", excerpt(line));
         limits::make_room(&mut self.text, line.len())?;
-        limits::make_room(&mut self.rows, 1)?;
+        limits::check_listed(self.rows.len() + 1)?;
         self.text.extend_from_slice(line);
         self.rows.push((number, self.text.len()));
         Ok(())
@@ -82,9 +123,19 @@ impl Sheet {
 
 const NO_COLUMN: &str = "is text, and no numbers have come; a vector is one column of numbers, with no names beside it";
 
-/// A line of separators is a spreadsheet's empty row. A lone `""` is not: it is how pandas writes a missing value.
+/// A line of separators is a spreadsheet's empty row.
 fn is_blank(line: &[u8]) -> bool {
-    line.trim_ascii() != b"\"\"" && line.iter().all(|byte| SEPARATORS.contains(byte) || *byte == b'"')
+    line.iter().all(|byte| SEPARATORS.contains(byte) || *byte == b'"')
+}
+
+/// A lone `""` is how pandas writes a missing value.
+pub fn is_empty_cell(line: &[u8]) -> bool {
+    line.trim_ascii() == b"\"\""
+}
+
+/// Read as a column, such a file would have its size taken for a value.
+fn mentions_banner(line: &[u8]) -> bool {
+    line.starts_with(b"%%MatrixMarket")
 }
 
 /// `#N/A`, `#DIV/0!` and the `####` of a narrow column stand where values were.
@@ -98,22 +149,16 @@ fn is_comment(line: &[u8]) -> bool {
     }
 }
 
-/// The separator of a line that is looked at alone.
-fn splitter_for(line: &[u8]) -> Splitter {
+/// The first cell of a line that is looked at alone, and the next that is not empty.
+fn leading_cells(line: &[u8]) -> [Vec<u8>; 2] {
     let not_space = SEPARATORS.into_iter().find(|&separator| separator != b' ' && line.contains(&separator));
-    Splitter::new(not_space.unwrap_or(b','))
-}
-
-fn is_heading(line: &[u8]) -> bool {
-    let mut splitter = splitter_for(line);
-    let first_cell = splitter.split(line).find(|cell| !cell.is_empty());
-    heads_labels(line) || first_cell.is_some_and(|cell| !cells::resembles_value(cell))
+    let mut splitter = Splitter::new(not_space.unwrap_or(b','));
+    let mut cells = splitter.split(line);
+    [cells.next(), cells.find(|cell| !cell.is_empty())].map(|cell| cell.unwrap_or_default().to_vec())
 }
 
 /// R and pandas leave the cell above the rows' labels empty, and pandas calls a column with no name `0`.
 fn heads_labels(line: &[u8]) -> bool {
-    let mut splitter = splitter_for(line);
-    let mut cells = splitter.split(line);
-    cells.next().is_some_and(<[u8]>::is_empty)
-        && cells.next().is_some_and(|name| text::whole(name) == Some(0) || !cells::resembles_value(name))
+    let [first, name] = leading_cells(line);
+    first.is_empty() && (name == b"0" || !cells::resembles_value(&name))
 }

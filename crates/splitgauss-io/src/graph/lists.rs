@@ -90,10 +90,14 @@ impl Lists {
                     self.nodes.push(Node { id, line: number, first_neighbour: self.neighbours.len() });
                     Next::Count
                 }
-                Next::Count => after(count(word, "a count of neighbours")?),
+                Next::Count => {
+                    let neighbours = count(word, "a count of neighbours")?;
+                    limits::check_listed(self.neighbours.len().saturating_add(neighbours))?;
+                    after(neighbours)
+                }
                 Next::Neighbour(left) => {
                     let id = self.id(word)?;
-                    limits::make_room(&mut self.neighbours, 1)?;
+
                     self.neighbours.push(id);
                     after(left - 1)
                 }
