@@ -1,12 +1,30 @@
-//! Draws from very large Gaussians given by a precision matrix.
+//! Draws from very large Gaussians given by a precision matrix. Start at [`Gaussian`].
+//!
+//! A linear solver's matrix splitting, with the right noise, is a sampler (Norton and Fox). This
+//! crate runs that idea on multigrid, with a stated error and in linear memory.
 
 // Each module imports only from those above it.
-#[rustfmt::skip]
 mod error;
+
 pub mod runtime;
 
 pub mod sparse;
 
 pub mod factor;
 
+pub mod noise;
+
+pub mod backend;
+
+pub mod coarsen;
+
+pub mod splitting;
+
+pub mod iterate;
+
+pub mod gaussian;
+
 pub use error::{Error, Result};
+pub use gaussian::{Gaussian, Method, Options, Report};
+pub use noise::{Seed, Stream};
+pub use sparse::{Csr, Triangle};

@@ -1,9 +1,11 @@
 //! What a job runs on: threads, memory, vector instructions, and whoever watches it.
 
+mod lazy;
 pub mod memory;
 pub mod simd;
 mod threads;
 mod watch;
 
+pub use lazy::Lazy;
 pub use threads::Runtime;
 pub use watch::{Observer, Progress, Watch};

@@ -27,6 +27,14 @@ impl RowWriter<'_> {
         self.end += 1;
     }
 
+    /// Appends entries, given as their columns and their values.
+    #[inline(always)]
+    pub fn extend(&mut self, (columns, values): (&[u32], &[f64])) {
+        self.columns[self.end..][..columns.len()].copy_from_slice(columns);
+        self.values[self.end..][..columns.len()].copy_from_slice(values);
+        self.end += columns.len();
+    }
+
     /// Sorts the row so far by column. Repeats keep their order.
     #[inline]
     pub fn sort(&mut self) {
@@ -121,6 +129,7 @@ impl Csr {
     ) -> Result<(), E> {
         let (mut lengths, mut columns, mut values) =
             (&mut self.starts[1..], &mut self.columns[..], &mut self.values[..]);
+        let cols = self.cols;
         let (mut pieces, mut first_row, mut offset) = (Vec::new(), 0, 0);
         while !lengths.is_empty() {
             let (mut rows, mut room) = (0, 0);
@@ -149,6 +158,11 @@ impl Csr {
                     debug_assert!(pushed.is_sorted_by(|a, b| a < b), "row {row} is out of order");
                     (room_start, *length, out.start) = (room_start + *length, pushed.len(), out.end);
                 }
+                // Kernels index by these columns without checks.
+                assert!(
+                    out.columns[..out.end].iter().fold(true, |all, &j| all & ((j as usize) < cols)),
+                    "a column is out of range"
+                );
                 Ok(offset..offset + out.end)
             })
             .collect();

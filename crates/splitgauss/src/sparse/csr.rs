@@ -53,6 +53,13 @@ impl Csr {
         )
     }
 
+    /// As [`Csr::from_compressed`], for compressed columns.
+    pub fn from_compressed_columns<I: Index>(rows: usize, starts: &[I], indices: &[I], values: &[f64]) -> Result<Self> {
+        let transposed = Self::from_compressed(rows, starts, indices, values)?;
+        let is_same = transposed.rows() == rows && super::symmetric::is_exactly_symmetric(&transposed);
+        Ok(if is_same { transposed } else { transposed.transpose() })
+    }
+
     /// Assembles entries (row, column, value), given in any order. Repeats are summed and zeros dropped.
     pub fn from_triplets<I: Index>(shape: (usize, usize), rows: &[I], columns: &[I], values: &[f64]) -> Result<Self> {
         check_shape(shape.0, shape.1)?;
@@ -98,6 +105,31 @@ impl Csr {
     pub fn from_diagonal(diagonal: &[f64]) -> Self {
         let n = diagonal.len();
         Self { cols: n, starts: (0..=n).collect(), columns: (0..n as u32).collect(), values: diagonal.to_vec() }
+    }
+
+    /// The matrix whose row k picks entry `picks[k]` out of a vector of length `cols`.
+    pub fn selection(picks: &[u32], cols: usize) -> Self {
+        assert!(picks.iter().all(|&pick| (pick as usize) < cols), "a pick is out of range");
+        Self { cols, starts: (0..=picks.len()).collect(), columns: picks.to_vec(), values: vec![1.0; picks.len()] }
+    }
+
+    /// The entries whose (row, column) `keep` accepts.
+    pub fn filter(&self, keep: impl Fn(usize, usize) -> bool + Sync) -> Self {
+        let kept = |row| {
+            self.entries(row).filter({
+                let keep = &keep;
+                move |entry| keep(row, entry.0)
+            })
+        };
+        Self::from_rows(
+            self.rows(),
+            self.cols,
+            |row| kept(row).count(),
+            || (),
+            |(), row, out| {
+                kept(row).for_each(|(column, value)| out.push(column as u32, value));
+            },
+        )
     }
 
     /// Sorts entries into rows by counting, keeping their order within each row.
@@ -197,11 +229,42 @@ impl Csr {
         self.map_rows(|row| self.entries(row).map(|(column, value)| value * x[column]).sum())
     }
 
+    /// The sum of `term` over the rows, in parallel and in a fixed order.
+    pub fn sum_rows<const N: usize>(&self, term: impl Fn(usize) -> [f64; N] + Sync) -> [f64; N] {
+        let add = |a: [f64; N], b: [f64; N]| std::array::from_fn(|k| a[k] + b[k]);
+        let chunk = |k: usize| (k * ROW_CHUNK..self.rows().min((k + 1) * ROW_CHUNK)).map(&term).fold([0.0; N], add);
+        let sums: Vec<_> = (0..self.rows().div_ceil(ROW_CHUNK)).into_par_iter().map(chunk).collect();
+        sums.into_iter().fold([0.0; N], add)
+    }
+
+    /// Whether every stored entry has a place in `other`.
+    pub fn fits_pattern_of(&self, other: &Csr) -> bool {
+        let fits = |row| {
+            let (mine, theirs) = (self.row(row).0, other.row(row).0);
+            mine == theirs || mine.iter().all(|column| theirs.binary_search(column).is_ok())
+        };
+        (self.rows(), self.cols) == (other.rows(), other.cols)
+            && (0..self.rows()).into_par_iter().with_min_len(ROW_CHUNK).all(fits)
+    }
+
+    /// Multiplies each row by its entry of `scales`.
+    pub fn scale_rows(&mut self, scales: &[f64]) {
+        for (range, scale) in self.starts.windows(2).zip(scales) {
+            self.values[range[0]..range[1]].iter_mut().for_each(|value| *value *= scale);
+        }
+    }
+
     /// One value for each row, computed in parallel.
     pub fn map_rows<T: Send>(&self, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
         let mut result = memory::reserved(self.rows());
         (0..self.rows()).into_par_iter().with_min_len(ROW_CHUNK).map(value).collect_into_vec(&mut result);
         result
+    }
+}
+
+impl AsRef<Csr> for Csr {
+    fn as_ref(&self) -> &Csr {
+        self
     }
 }
 

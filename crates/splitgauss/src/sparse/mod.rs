@@ -2,10 +2,16 @@
 
 mod assemble;
 mod csr;
+mod extended;
+mod graph;
+mod order;
 mod product;
 mod symmetric;
+mod tiling;
 
 pub use assemble::RowWriter;
 pub use csr::{Csr, Index};
+pub use order::Order;
 pub use product::Accumulator;
 pub use symmetric::{Symmetric, Triangle};
+pub use tiling::Tiling;

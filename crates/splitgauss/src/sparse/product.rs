@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Csr, RowWriter};
+use super::Csr;
 use crate::runtime::memory;
 
 /// A sparse row being summed, held densely so that adding to it costs no search.
@@ -45,11 +45,11 @@ impl Accumulator {
         }
     }
 
-    /// Empties the row into a matrix under construction.
+    /// Empties the row through `take`, by increasing column.
     #[inline]
-    pub fn write(&mut self, out: &mut RowWriter) {
+    pub fn drain_sorted(&mut self, take: impl FnMut(u32, f64)) {
         self.touched[..self.count].sort_unstable();
-        self.drain(|column, value| out.push(column, value));
+        self.drain(take);
     }
 }
 
@@ -57,31 +57,52 @@ impl Csr {
     /// The product with `other`. Entries that cancel stay in the pattern.
     pub fn multiply(&self, other: &Csr) -> Csr {
         assert_eq!(self.cols, other.rows(), "the shapes do not match");
-        let lengths: Vec<u32> = (0..self.rows())
+        Csr::from_sums(
+            self.rows(),
+            other.cols,
+            || (),
+            |(), row, sum| {
+                self.entries(row).for_each(|(middle, value)| sum.add_row(value, other, middle));
+            },
+        )
+    }
+
+    /// Builds each row by summing into an accumulator, where no bound on the rows' lengths is at hand.
+    pub fn from_sums<S>(
+        rows: usize,
+        cols: usize,
+        scratch: impl Fn() -> S + Sync + Send,
+        sum_row: impl Fn(&mut S, usize, &mut Accumulator) + Sync,
+    ) -> Csr {
+        const PIECE_ROWS: usize = 256;
+        let count = rows.div_ceil(PIECE_ROWS);
+        let pieces: Vec<(Vec<usize>, Vec<u32>, Vec<f64>)> = (0..count)
             .into_par_iter()
-            .with_min_len(self.rows().div_ceil(4 * rayon::current_num_threads()).max(1024))
+            .with_min_len(count.div_ceil(4 * rayon::current_num_threads()).max(1))
             .map_init(
-                || memory::zeroed::<u32>(other.cols),
-                |last_row, row| {
-                    let mark = row as u32 + 1;
-                    let columns = self.row(row).0.iter().flat_map(|&middle| other.row(middle as usize).0);
-                    columns
-                        .map(|&column| u32::from(std::mem::replace(&mut last_row[column as usize], mark) != mark))
-                        .sum()
+                || (scratch(), Accumulator::new(cols), Vec::new(), Vec::new()),
+                |(scratch, sum, columns, values), piece| {
+                    let mut starts = vec![0];
+                    columns.clear();
+                    values.clear();
+                    for row in piece * PIECE_ROWS..rows.min((piece + 1) * PIECE_ROWS) {
+                        sum_row(scratch, row, sum);
+                        sum.drain_sorted(|column, value| {
+                            columns.push(column);
+                            values.push(value);
+                        });
+                        starts.push(columns.len());
+                    }
+                    (starts, columns.clone(), values.clone())
                 },
             )
             .collect();
-        let scratch = || Accumulator::new(other.cols);
-        Csr::from_rows(
-            self.rows(),
-            other.cols,
-            |row| lengths[row] as usize,
-            scratch,
-            |sum, row, out| {
-                self.entries(row).for_each(|(middle, value)| sum.add_row(value, other, middle));
-                sum.write(out);
-            },
-        )
+        let stored = |row: usize| {
+            let (starts, columns, values) = &pieces[row / PIECE_ROWS];
+            let range = starts[row % PIECE_ROWS]..starts[row % PIECE_ROWS + 1];
+            (&columns[range.clone()], &values[range])
+        };
+        Csr::from_rows(rows, cols, |row| stored(row).0.len(), || (), |(), row, out| out.extend(stored(row)))
     }
 
     /// `scale * self + other_scale * other`, on the union of the two patterns.

@@ -46,6 +46,12 @@ impl Deref for Symmetric {
     }
 }
 
+impl AsRef<Csr> for Symmetric {
+    fn as_ref(&self) -> &Csr {
+        &self.matrix
+    }
+}
+
 impl Symmetric {
     /// Checks a precision matrix, of which only `triangle` is stored if that is given.
     ///
@@ -97,7 +103,7 @@ impl Symmetric {
 
 /// Compares the two halves by an order-free checksum, which streams the matrix once where a
 /// search for each mirror entry would miss the cache. A false match has probability 2⁻⁶⁴.
-fn is_exactly_symmetric(matrix: &Csr) -> bool {
+pub(super) fn is_exactly_symmetric(matrix: &Csr) -> bool {
     let mix = |a: u64, b: u64| {
         let product = u128::from(a ^ 0x9e37_79b9_7f4a_7c15) * u128::from(b ^ 0xd1b5_4a32_d192_ed03);
         product as u64 ^ (product >> 64) as u64

@@ -1,0 +1,88 @@
+//! The arguments that describe a Gaussian, which several commands share.
+
+use std::path::{Path, PathBuf};
+
+use splitgauss::gaussian::Builder;
+use splitgauss::{Gaussian, Method, Options, Triangle};
+
+use crate::failure::Outcome;
+use crate::terminal::Running;
+
+/// A precision, and how to work with it.
+#[derive(clap::Args)]
+pub struct Precision {
+    /// The precision matrix A: Matrix Market (also .gz) or SciPy .npz
+    matrix: PathBuf,
+    /// The half of A that the file holds, if it holds one only: upper or lower
+    #[arg(long)]
+    triangle: Option<Triangle>,
+    /// auto, cholesky, multigrid or ssor
+    #[arg(long, default_value_t = Options::default().method)]
+    method: Method,
+    /// Largest relative error in the variance of any linear functional
+    #[arg(long, default_value_t = Options::default().tol)]
+    tol: f64,
+    /// Most cycles that a draw may take
+    #[arg(long, default_value_t = Options::default().max_cycles)]
+    max_cycles: usize,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+impl Precision {
+    pub fn builder(&self) -> Outcome<Builder> {
+        let Self { method, tol, max_cycles, .. } = *self;
+        let options = Options { method, tol, max_cycles, runtime: self.running.runtime(), ..Options::default() };
+        let matrix = self.read(&self.matrix, splitgauss_io::read_matrix)?;
+        Ok(Gaussian::builder(matrix).triangle(self.triangle).options(options))
+    }
+
+    pub fn read<T: Send>(&self, path: &Path, reader: fn(&Path) -> splitgauss_io::Result<T>) -> Outcome<T> {
+        Ok(self.running.runtime().run(|watch| {
+            watch.begin("reading", 0);
+            Ok(reader(path))
+        })??)
+    }
+}
+
+/// A precision with its shift or its mean.
+#[derive(clap::Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub precision: Precision,
+    /// The shift b, so that the mean solves Ax = b: .npy, Matrix Market or one column of text
+    #[arg(long, conflicts_with = "mean")]
+    shift: Option<PathBuf>,
+    /// The mean, in the same formats. With neither, it is zero
+    #[arg(long)]
+    mean: Option<PathBuf>,
+    /// Draws for which the method is chosen. Runs with equal values and seeds make the same draws
+    #[arg(long, default_value_t = Options::default().expected_draws)]
+    expected_draws: u64,
+}
+
+impl Target {
+    pub fn builder(&self) -> Outcome<Builder> {
+        let vector = |path: &Option<PathBuf>| {
+            path.as_deref().map(|path| self.precision.read(path, splitgauss_io::read_vector)).transpose()
+        };
+        let (shift, mean) = (vector(&self.shift)?, vector(&self.mean)?);
+        Ok(self.precision.builder()?.shift(shift).mean(mean).expected_draws(self.expected_draws))
+    }
+}
+
+/// The seed of a command that draws.
+#[derive(clap::Args)]
+pub struct Seeded {
+    /// The seed, as Python's rng= [default: a random one, which is printed]
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+impl Seeded {
+    pub fn choose(&self, running: &Running) -> splitgauss::Seed {
+        let seed = self.seed.unwrap_or_else(|| fastrand::u64(..));
+        running.tell(format_args!("seed              {seed}"));
+        splitgauss::Seed(seed)
+    }
+}

@@ -1,0 +1,84 @@
+//! Progress, messages and Ctrl-C. Progress and messages go to standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use splitgauss::runtime::{Observer, Progress, Runtime};
+
+static SIGNALLED: AtomicBool = AtomicBool::new(false);
+
+/// A first signal stops the job in good order, which removes its unfinished output. A second one does not wait.
+pub fn catch_signals() {
+    drop(ctrlc::set_handler(|| {
+        if SIGNALLED.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    }));
+}
+
+/// Prints a line. A closed standard error is no reason to lose the result.
+pub fn say(line: impl Display) {
+    drop(writeln!(std::io::stderr(), "{line}"));
+}
+
+/// Prints a result to standard output, whose reader may have seen enough and gone.
+pub fn show(result: impl Display) {
+    drop(writeln!(std::io::stdout(), "{result}"));
+}
+
+/// How a command runs.
+#[derive(clap::Args)]
+pub struct Running {
+    /// Threads to use [default: all]. No result depends on it
+    #[arg(long)]
+    threads: Option<usize>,
+    /// Print no progress and no report
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+impl Running {
+    pub fn runtime(&self) -> Runtime {
+        Runtime { threads: self.threads, observer: Some(Arc::new(Bar { quiet: self.quiet, shown: Mutex::default() })) }
+    }
+
+    pub fn tell(&self, line: impl Display) {
+        if !self.quiet {
+            say(line);
+        }
+    }
+}
+
+struct Bar {
+    quiet: bool,
+    shown: Mutex<Option<(&'static str, ProgressBar)>>,
+}
+
+impl Observer for Bar {
+    fn poll(&self, progress: Progress) -> ControlFlow<()> {
+        if !self.quiet {
+            let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
+            shown.take_if(|(stage, _)| *stage != progress.stage);
+            let (_, bar) = shown.get_or_insert_with(|| (progress.stage, new_bar(progress)));
+            bar.set_position(progress.done);
+            bar.tick();
+        }
+        if SIGNALLED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn finish(&self) {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+/// A bar that clears itself when dropped, and draws nothing unless standard error is a terminal.
+fn new_bar(progress: Progress) -> ProgressBar {
+    let template =
+        if progress.total > 0 { "{msg} {wide_bar} {percent}% {eta} left" } else { "{spinner} {msg} {elapsed}" };
+    let style = ProgressStyle::with_template(template).expect("the template is well formed");
+    ProgressBar::new(progress.total).with_style(style).with_message(progress.stage)
+}

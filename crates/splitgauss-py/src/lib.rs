@@ -1,0 +1,24 @@
+//! `splitgauss._core`: the library's calls, on arrays that the Python half has already converted.
+
+mod arrays;
+mod errors;
+mod files;
+mod gaussian;
+mod observer;
+
+use pyo3::prelude::*;
+
+/// Runs the command line and returns its exit status.
+#[pyfunction]
+fn main(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| splitgauss_cli::run(arguments))
+}
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<gaussian::Gaussian>()?;
+    module.add_class::<gaussian::Options>()?;
+    module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
+    module.add_function(wrap_pyfunction!(main, module)?)
+}

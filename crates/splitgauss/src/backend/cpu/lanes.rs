@@ -1,0 +1,178 @@
+//! One row of a block as a value, and kernels written once for every width and instruction set.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use crate::backend::Scalars;
+use crate::runtime::simd::{InstructionSet, Kernel, mul_add};
+use crate::sparse::Csr;
+
+/// A loop over rows of `W` columns. Whatever it calls in that loop must be `#[inline(always)]`.
+pub(super) trait RowKernel: Sized {
+    type Output;
+
+    fn run<const W: usize, const FMA: bool>(self) -> Self::Output;
+
+    #[inline]
+    fn dispatch(self, simd: InstructionSet, width: usize) -> Self::Output {
+        match width {
+            1 => simd.run(AtWidth::<_, 1>(self)),
+            4 => simd.run(AtWidth::<_, 4>(self)),
+            8 => simd.run(AtWidth::<_, 8>(self)),
+            16 => simd.run(AtWidth::<_, 16>(self)),
+            _ => unreachable!("no block is {width} columns wide"),
+        }
+    }
+}
+
+struct AtWidth<K, const W: usize>(K);
+
+impl<K: RowKernel, const W: usize> Kernel for AtWidth<K, W> {
+    type Output = K::Output;
+
+    #[inline(always)]
+    fn run<const FMA: bool>(self) -> K::Output {
+        self.0.run::<W, FMA>()
+    }
+}
+
+/// One row of a block, in vector registers.
+#[derive(Clone, Copy)]
+pub(super) struct Lanes<const W: usize, const FMA: bool>(pub [f64; W]);
+
+impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
+    pub const ZERO: Self = Self([0.0; W]);
+
+    #[inline(always)]
+    pub fn of(scalars: &Scalars) -> Self {
+        Self::read(&scalars.0, 0)
+    }
+
+    #[inline(always)]
+    pub fn read(values: &[f64], row: usize) -> Self {
+        Self(values.as_chunks().0[row])
+    }
+
+    #[inline(always)]
+    pub fn write(self, values: &mut [f64], row: usize) {
+        values.as_chunks_mut().0[row] = self.0;
+    }
+
+    /// self + `a` · `x`, lane by lane.
+    #[inline(always)]
+    pub fn plus_product(mut self, a: Self, x: Self) -> Self {
+        for lane in 0..W {
+            self.0[lane] = mul_add::<FMA>(a.0[lane], x.0[lane], self.0[lane]);
+        }
+        self
+    }
+
+    /// self + `a` · `x`.
+    #[inline(always)]
+    pub fn plus_scaled(self, a: f64, x: Self) -> Self {
+        self.plus_product(Self([a; W]), x)
+    }
+
+    #[inline(always)]
+    pub fn plus(mut self, other: Self) -> Self {
+        for lane in 0..W {
+            self.0[lane] += other.0[lane];
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn times(mut self, other: Self) -> Self {
+        for lane in 0..W {
+            self.0[lane] *= other.0[lane];
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn scaled(self, a: f64) -> Self {
+        self.times(Self([a; W]))
+    }
+
+    /// self + `SIGN` · (row `row` of `matrix`) · `x`, taking the entries last to first if `REVERSED`.
+    ///
+    /// A sweep takes last the entry that it has only just written, so that the rest need not wait for it.
+    ///
+    /// # Safety
+    /// `row` is a row of `matrix`, and those of `x` that it touches may be loaded.
+    #[inline(always)]
+    pub unsafe fn plus_row<const SIGN: i8, const REVERSED: bool>(self, matrix: &Csr, row: usize, x: Rows) -> Self {
+        // SAFETY: a `Csr` keeps its pointers within its entries, and the caller vouches for the rest.
+        unsafe {
+            let (start, end) = (*matrix.starts().get_unchecked(row), *matrix.starts().get_unchecked(row + 1));
+            let (columns, values) = (matrix.columns().as_ptr(), matrix.values().as_ptr());
+            macro_rules! add {
+                ($sum:ident, $k:expr) => {{
+                    let at = if REVERSED { start + (end - 1 - $k) } else { $k };
+                    let value = if SIGN < 0 { -*values.add(at) } else { *values.add(at) };
+                    $sum = $sum.plus_scaled(value, x.load(*columns.add(at) as usize));
+                }};
+            }
+            let (mut sum, mut k) = (self, start);
+            // One sum of a narrow row would wait on itself.
+            if W <= 8 && end - start >= 8 {
+                let mut other = Self::ZERO;
+                while k + 2 < end {
+                    add!(sum, k);
+                    add!(other, k + 1);
+                    k += 2;
+                }
+                sum = sum.plus(other);
+            }
+            while k < end {
+                add!(sum, k);
+                k += 1;
+            }
+            sum
+        }
+    }
+}
+
+/// A block's elements, shared by threads that agree not to write a row that another is using.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'a>(*mut f64, PhantomData<&'a [f64]>);
+
+// SAFETY: every access is `unsafe`, and its caller rules out races.
+unsafe impl Send for Rows<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Rows<'_> {}
+
+impl<'a> Rows<'a> {
+    /// Rows that are only loaded.
+    pub fn reading(values: &'a [f64]) -> Self {
+        Self(values.as_ptr().cast_mut(), PhantomData)
+    }
+
+    pub fn writing(values: &'a mut [f64]) -> Self {
+        Self(values.as_mut_ptr(), PhantomData)
+    }
+
+    /// # Safety
+    /// The block is `W` wide and has this row, which no other thread is writing.
+    #[inline(always)]
+    pub unsafe fn load<const W: usize, const FMA: bool>(self, row: usize) -> Lanes<W, FMA> {
+        // SAFETY: the caller's promise.
+        Lanes(unsafe { self.0.cast::<[f64; W]>().add(row).read() })
+    }
+
+    /// # Safety
+    /// These rows came from [`Rows::writing`], are `W` wide and include `row`, which no other thread is using.
+    #[inline(always)]
+    pub unsafe fn store<const W: usize, const FMA: bool>(self, row: usize, value: Lanes<W, FMA>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.cast::<[f64; W]>().add(row).write(value.0) }
+    }
+
+    /// # Safety
+    /// As for [`Rows::store`], for each of these elements and for as long as the slice lives.
+    #[inline(always)]
+    pub unsafe fn elements(self, range: Range<usize>) -> &'a mut [f64] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.0.add(range.start), range.len()) }
+    }
+}

@@ -1,0 +1,57 @@
+//! Lowering the energy of the coarse basis, trace(PᵀAP), on a fixed pattern and with each row's sum kept.
+//!
+//! Each row in turn moves to its own constrained minimum, over-relaxed: SOR on that quadratic.
+
+use super::relax::Shared;
+use crate::Result;
+use crate::runtime::Watch;
+use crate::sparse::{Csr, Symmetric, Tiling};
+
+pub(super) fn minimise(
+    weights: &mut Csr,
+    matrix: &Symmetric,
+    smooth: &[f64],
+    sweeps: usize,
+    watch: &Watch,
+) -> Result<()> {
+    if sweeps == 0 {
+        return Ok(());
+    }
+    let omega = super::knob("EW", 1.4);
+    let tiling = Tiling::new(matrix, None);
+    let values: Vec<Shared> = weights.values().iter().map(|&value| Shared::new(value)).collect();
+    let (starts, columns) = (weights.starts(), weights.columns());
+    let entries = |row: usize| columns[starts[row]..starts[row + 1]].iter().zip(&values[starts[row]..starts[row + 1]]);
+    let relax = |gradient: &mut [f64], row: usize| {
+        let count = weights.row_len(row);
+        if count < 2 {
+            return;
+        }
+        // Sums outside the row's pattern are never read, so they need no clearing.
+        entries(row).for_each(|(&column, _)| gradient[column as usize] = 0.0);
+        for (neighbour, value) in matrix.entries(row) {
+            let value = value * smooth[neighbour];
+            entries(neighbour).for_each(|(&column, weight)| gradient[column as usize] += value * weight.get());
+        }
+        let mean = entries(row).map(|(&column, _)| gradient[column as usize]).sum::<f64>() / count as f64;
+        let step = omega / (matrix.diagonal()[row] * smooth[row]);
+        entries(row).for_each(|(&column, weight)| weight.set(weight.get() - step * (gradient[column as usize] - mean)));
+    };
+    for sweep in 0..sweeps {
+        watch.check()?;
+        let blank = || vec![0.0; weights.cols()];
+        if sweep % 2 == 0 {
+            tiling.forward(|tile| {
+                let mut gradient = blank();
+                tiling.rows(tile).for_each(|row| relax(&mut gradient, row));
+            });
+        } else {
+            tiling.backward(|tile| {
+                let mut gradient = blank();
+                tiling.rows(tile).rev().for_each(|row| relax(&mut gradient, row));
+            });
+        }
+    }
+    weights.values_mut().iter_mut().zip(&values).for_each(|(weight, value)| *weight = value.get());
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Interpolation weights W, each row of which sums to one. P is W with its rows scaled by the smooth vector.
+
+use super::aggregate::Aggregates;
+use super::links::Links;
+use crate::sparse::{Accumulator, Csr};
+
+/// Each unknown copies its aggregate. This has full rank, and PᵀAP has no more entries than A.
+pub(super) fn piecewise_constant(aggregates: &Aggregates, rows: usize) -> Csr {
+    Csr::from_rows(
+        rows,
+        aggregates.roots.len(),
+        |row| aggregates.of(row).iter().count(),
+        || (),
+        |(), row, out| {
+            aggregates.of(row).into_iter().for_each(|aggregate| out.push(aggregate as u32, 1.0));
+        },
+    )
+}
+
+/// How a row is mixed with the rows that it leans on.
+#[derive(Clone, Copy)]
+pub(super) struct Spread {
+    /// The neighbours' share of the mix.
+    pub damping: f64,
+    /// The most entries that a row keeps.
+    pub most_entries: usize,
+    /// Entries under this share of the row's largest are dropped.
+    pub least_share: f64,
+}
+
+impl Spread {
+    /// One Jacobi step along the strong links, from the weights whose rows `source` gives.
+    pub fn apply<I: Iterator<Item = (usize, f64)>>(
+        self,
+        links: &Links,
+        cols: usize,
+        source: impl Fn(usize) -> I + Sync,
+    ) -> Csr {
+        let scratch = || (Accumulator::new(cols), Vec::new());
+        Csr::from_rows(
+            links.matrix.size(),
+            cols,
+            |_| self.most_entries,
+            scratch,
+            |(sum, entries), row, out| {
+                let mut total = 0.0;
+                for (neighbour, weight) in links.leaned_on(row) {
+                    total += weight;
+                    source(neighbour).for_each(|(column, value)| sum.add(column, weight * value));
+                }
+                let own = if total > 0.0 { total * (1.0 - self.damping) / self.damping } else { 1.0 };
+                source(row).for_each(|(column, value)| sum.add(column, own * value));
+                entries.clear();
+                sum.drain_sorted(|column, value| entries.push((column, value)));
+                self.prune(entries);
+                let scale = entries.iter().map(|entry| entry.1).sum::<f64>().recip();
+                entries.iter().for_each(|&(column, value)| out.push(column, scale * value));
+            },
+        )
+    }
+
+    #[inline]
+    fn prune(self, entries: &mut Vec<(u32, f64)>) {
+        if self.least_share > 0.0 {
+            let least = self.least_share * entries.iter().fold(0.0, |largest, entry| entry.1.max(largest));
+            entries.retain(|entry| entry.1 >= least);
+        }
+        if entries.len() > self.most_entries {
+            entries.select_nth_unstable_by(self.most_entries, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+            entries.truncate(self.most_entries);
+            entries.sort_unstable_by_key(|entry| entry.0);
+        }
+    }
+}

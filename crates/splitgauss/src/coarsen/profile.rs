@@ -1,0 +1,43 @@
+//! What one pass over a matrix tells about how it will coarsen.
+
+use crate::sparse::Symmetric;
+
+/// A matrix's smoothest simple vector, and the order of the operator that it resembles.
+pub struct Profile {
+    /// D^(−½)1.
+    pub(super) unit: Vec<f64>,
+    /// Whether D^(−½)1 is smoother than 1, as it is where unknowns have mixed units.
+    pub(super) mixed_units: bool,
+    /// vᵀAv / vᵀDv for the smoother of the two: an upper bound on the least eigenvalue of D⁻¹A.
+    pub smoothness: f64,
+    /// The positive entries' share of the off-diagonal weight of D^(−½)AD^(−½).
+    pub positive_share: f64,
+    /// ‖Av‖² / vᵀDv in the norm of D⁻¹, for the same vector: how much relaxing it would change it.
+    pub(super) roughness: f64,
+}
+
+impl Profile {
+    /// Reads the matrix once.
+    pub fn of(matrix: &Symmetric) -> Self {
+        let diagonal = matrix.diagonal();
+        let unit = matrix.map_rows(|row| diagonal[row].sqrt().recip());
+        let [trace, ones, ones_squared, scaled, scaled_squared, absolute] = matrix.sum_rows(|row| {
+            let (sum, scaled, absolute) = matrix.entries(row).fold((0.0, 0.0, 0.0), |sums, (column, value)| {
+                (sums.0 + value, sums.1 + value * unit[column], sums.2 + value.abs() * unit[column])
+            });
+            let (scaled, absolute) = (scaled * unit[row], absolute * unit[row]);
+            [diagonal[row], sum, (sum * unit[row]).powi(2), scaled, scaled * scaled, absolute - 1.0]
+        });
+        let n = matrix.size() as f64;
+        let mixed_units = scaled_squared / n < ones_squared / trace;
+        let (smoothness, roughness) =
+            if mixed_units { (scaled / n, scaled_squared / n) } else { (ones / trace, ones_squared / trace) };
+        let positive_share = if absolute > 1e-9 * n { (absolute + scaled - n) / (2.0 * absolute) } else { 0.0 };
+        Self { unit, mixed_units, smoothness, positive_share, roughness }
+    }
+
+    /// Whether the matrix is like the square of a Laplacian, as a Matérn precision is.
+    pub fn is_fourth_order(&self) -> bool {
+        self.positive_share > 0.1
+    }
+}

@@ -1,0 +1,87 @@
+//! The cost model behind `Method::Auto`, in nominal nanoseconds.
+//!
+//! The constants were fitted once, on two cores. Only their ratios matter, and nothing here looks at
+//! a clock or a thread count, so a matrix gets the same method on every machine.
+
+use super::{Method, Options};
+use crate::coarsen::Profile;
+use crate::factor;
+use crate::iterate::Chebyshev;
+use crate::sparse::Symmetric;
+use crate::splitting::LevelSize;
+
+/// The columns that sweeps take at once. More would not repay their memory.
+pub(super) const SWEEP_COLUMNS: usize = 8;
+/// Iterations of the survey for each cycle of a draw.
+const SURVEY_LENGTH: f64 = 2.2;
+
+/// The costs of one iterative route.
+#[derive(Clone, Copy)]
+pub(super) struct Sweeping {
+    /// One iteration of the survey.
+    pub iteration: f64,
+    /// One more cycle in every expected draw.
+    pub cycle: f64,
+}
+
+impl Sweeping {
+    pub fn of(levels: &[LevelSize], draws: u64) -> Self {
+        let total = |of: fn(&LevelSize) -> usize| levels.iter().map(|level| (level.visits * of(level)) as f64).sum();
+        let passes = if levels.len() == 1 { 2.0 } else { 2.6 };
+        let entries: f64 = total(|level| level.entries);
+        let (entries, rows) =
+            (passes * entries + 2.0 * total(|level| level.interpolation_entries), total(|level| level.rows));
+        let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, SWEEP_COLUMNS as f64));
+        Self {
+            iteration: 0.45 * (entries + 0.3 * levels[0].entries as f64) + 12.0 * rows,
+            cycle: draws * (entries * (0.35 / columns + 0.04) + 3.5 * rows),
+        }
+    }
+
+    /// What is left to do, after `iterations` of the survey, if a draw takes `cycles`.
+    pub fn remaining(&self, cycles: usize, iterations: usize) -> f64 {
+        (SURVEY_LENGTH * cycles as f64 - iterations as f64).max(0.0) * self.iteration + cycles as f64 * self.cycle
+    }
+}
+
+/// A hopeful guess for a route that has not been built.
+pub(super) fn sweeping_guess(method: Method, matrix: &Symmetric, profile: &Profile, options: &Options) -> f64 {
+    let (rows, entries) = (matrix.size(), matrix.nnz());
+    let level = |rows, entries, interpolation_entries| LevelSize { rows, entries, interpolation_entries, visits: 1 };
+    let omega = super::route::relaxation(profile);
+    // A vector this smooth is at least this slow under SSOR.
+    let smoothness = profile.smoothness.clamp(1e-12, 1.0);
+    let by_sweeps =
+        (omega * (2.0 - omega) * smoothness / (1.0 - omega / 2.0 + omega * smoothness / 2.0).powi(2)).min(0.9);
+    let (levels, lower, set_up) = match (method, profile.is_fourth_order()) {
+        (Method::Ssor, fourth_order) => {
+            (vec![level(rows, entries, 0)], by_sweeps * if fourth_order { 0.3 } else { 1.0 }, 6.0)
+        }
+        (_, false) => {
+            (vec![level(rows, entries, 4 * rows), level(rows / 6, entries * 2 / 3, 0)], by_sweeps.max(0.45), 35.0)
+        }
+        (_, true) => {
+            (vec![level(rows, entries, 8 * rows), level(rows / 6, entries * 2 / 3, 0)], by_sweeps.max(0.05), 70.0)
+        }
+    };
+    let cycles = Chebyshev::within(lower, options.tol).cycles;
+    set_up * entries as f64 + Sweeping::of(&levels, options.expected_draws).remaining(cycles, 0)
+}
+
+/// Ordering a matrix for its factor.
+pub(super) fn ordering(matrix: &Symmetric) -> f64 {
+    40.0 * matrix.nnz() as f64 + 200.0 * matrix.size() as f64
+}
+
+/// Factoring, the mean and the draws.
+pub(super) fn factoring(matrix: &Symmetric, factor: &factor::Cost, draws: u64) -> f64 {
+    let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, 16.0));
+    let draw = factor.entries * (0.25 / columns + 0.035) + 3.0 * matrix.size() as f64;
+    0.018 * factor.flops + 8.0 * factor.entries + 20.0 * matrix.nnz() as f64 + draws * draw
+}
+
+/// The memory that an iterative route takes beyond its matrix.
+pub(super) fn sweeping_bytes(method: Method, matrix: &Symmetric) -> f64 {
+    let (per_entry, per_row) = if method == Method::Ssor { (12.0, 200.0) } else { (24.0, 290.0) };
+    per_entry * matrix.nnz() as f64 + per_row * matrix.size() as f64
+}

@@ -1,0 +1,80 @@
+use std::sync::Arc;
+
+use crate::backend::Backend;
+use crate::backend::cpu::Cpu;
+use crate::error::require;
+use crate::runtime::Runtime;
+use crate::{Error, Result};
+
+/// How draws are made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// Whichever of the others is predicted to be cheapest, and works.
+    #[default]
+    Auto,
+    /// A sparse Cholesky factor.
+    Cholesky,
+    /// Chebyshev-accelerated algebraic multigrid.
+    Multigrid,
+    /// Chebyshev-accelerated SSOR.
+    Ssor,
+}
+
+impl Method {
+    const NAMED: [(Self, &str); 4] =
+        [(Self::Auto, "auto"), (Self::Cholesky, "cholesky"), (Self::Multigrid, "multigrid"), (Self::Ssor, "ssor")];
+}
+
+impl std::fmt::Display for Method {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        Self::NAMED.iter().filter(|named| named.0 == *self).try_for_each(|named| formatter.pad(named.1))
+    }
+}
+
+impl std::str::FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::NAMED.iter().find(|named| named.1.eq_ignore_ascii_case(name)).map(|named| named.0).ok_or_else(|| {
+            Error::Input(format!("method must be one of {}, not {name:?}", Self::NAMED.map(|named| named.1).join(", ")))
+        })
+    }
+}
+
+/// A Gaussian's settings.
+#[derive(Clone)]
+pub struct Options {
+    /// How draws are made.
+    pub method: Method,
+    /// The largest relative error in the variance of any linear functional.
+    pub tol: f64,
+    /// The number of draws for which set-up is optimised.
+    pub expected_draws: u64,
+    /// The most cycles that a draw may take.
+    pub max_cycles: usize,
+    /// The threads, and who is told of progress.
+    pub runtime: Runtime,
+    /// The device.
+    pub backend: Arc<dyn Backend>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            method: Method::Auto,
+            tol: 1e-6,
+            expected_draws: 100,
+            max_cycles: 10_000,
+            runtime: Runtime::default(),
+            backend: Cpu::best(),
+        }
+    }
+}
+
+impl Options {
+    pub(super) fn check(&self) -> Result<()> {
+        require!(self.tol > 0.0 && self.tol < 1.0, "tol must lie between 0 and 1, not {}", self.tol);
+        require!(self.max_cycles > 0, "max_cycles must be at least 1");
+        Ok(())
+    }
+}

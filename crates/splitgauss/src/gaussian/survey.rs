@@ -1,0 +1,170 @@
+//! The one run of conjugate gradients that set-up needs. It bounds the spectrum of VA from below,
+//! finds the slowest vector for the rounding check, and carries the mean along in a spare column.
+//!
+//! A probe's right-hand side is D^½z, with z standard normal, so that its component along the slowest
+//! mode is a standard normal ξ in units of that mode's D-norm. The residual keeps R(λ) of it, and R
+//! falls on (0, θ₁). So |ξ| R(λ) ≤ ‖D^(−½)r‖, and once ‖D^(−½)r‖ ≤ p R(l), either λ ≥ l or |ξ| < p.
+
+use super::cost::Sweeping;
+use super::route::Route;
+use super::solve::{Accuracy, scale_of};
+use super::{Options, rounding};
+use crate::backend::{Lease, Scratch};
+use crate::iterate::{Chebyshev, ConjugateGradients};
+use crate::noise::{Noise, Stream};
+use crate::sparse::Symmetric;
+use crate::{Error, Result};
+
+const PROBES: usize = 3;
+const MEAN: usize = PROBES;
+/// p. All three probes fall under it with probability (0.8 p)³ < 1e-6.
+const MISS: f64 = 0.0125;
+/// The probes are fixed, so that the plan depends on the matrix alone.
+const PROBE_KEY: u64 = 0x7370_6c69_7467_6175;
+
+pub(super) enum Finding {
+    Bound { run: Chebyshev, rounding: f64, mean: Option<Vec<f64>> },
+    Dearer(f64),
+}
+
+pub(super) struct Survey<'a> {
+    route: &'a Route,
+    matrix: &'a Symmetric,
+    options: &'a Options,
+    scratch: &'a Scratch<'a>,
+    cg: ConjugateGradients<'a>,
+    /// D⁻¹, and at the end D.
+    weights: Lease<'a>,
+    /// What the shift was divided by, if there is one.
+    shift_scale: Option<f64>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(
+        route: &'a Route,
+        matrix: &'a Symmetric,
+        shift: Option<&[f64]>,
+        options: &'a Options,
+        scratch: &'a Scratch,
+    ) -> Result<Self> {
+        scratch.watch().begin("finding the slowest mode", 0);
+        let (n, order, diagonal) = (matrix.size(), &route.order, matrix.diagonal());
+        let mut weights = scratch.upload(n, &matrix.map_rows(|row| diagonal[row].sqrt()), order, None)?;
+        let mut rhs = scratch.block(n, scratch.backend().width_for(PROBES + 1))?;
+        rhs.add_noise(None, Noise::new(Stream::from_key(PROBE_KEY), 0));
+        rhs.scale_rows(&weights);
+        let shift_scale = shift.map(scale_of);
+        if let Some((shift, scale)) = shift.zip(shift_scale) {
+            rhs.upload(MEAN, &matrix.map_rows(|row| shift[row] / scale), order, None);
+        }
+        weights.upload(0, &matrix.map_rows(|row| diagonal[row].recip()), order, None);
+        let cg = ConjugateGradients::new(route.cycle.operator(), &*route.cycle, rhs, scratch)?;
+        crate::coarsen::tick("survey start");
+        Ok(Self { route, matrix, options, scratch, cg, weights, shift_scale })
+    }
+
+    pub fn conclude(mut self, budget: f64) -> Result<Finding> {
+        let lower = if self.route.factor.is_some() {
+            self.advance()?;
+            1.0
+        } else {
+            match self.bound_spectrum(budget)? {
+                Ok(lower) => lower,
+                Err(cost) => return Ok(Finding::Dearer(cost)),
+            }
+        };
+        crate::coarsen::tick(&format!("bound its {}", self.cg.iterations));
+        let (tol, rounding) = (self.options.tol, self.rounding()?);
+        let run = Chebyshev::within(lower, tol - rounding);
+        if run.cycles > self.options.max_cycles {
+            return Err(self.too_slow(lower));
+        }
+        let mean = self.shift_scale.map(|scale| {
+            let accuracy = Accuracy::new(run, rounding, tol);
+            while !accuracy.is_met(&self.cg, MEAN, scale)? {
+                self.advance()?;
+            }
+            accuracy.finish(self.cg.solution().column(MEAN, &self.route.order), scale)
+        });
+        crate::coarsen::tick(&format!("mean its {}", self.cg.iterations));
+        Ok(Finding::Bound { run, rounding, mean: mean.transpose()? })
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.scratch.watch().advance(1);
+        self.cg.advance().map_err(|error| match self.cg.flat_direction() {
+            Some((directions, column)) => {
+                let vector = directions.column(column, &self.route.order);
+                rounding::check_definite(rounding::relative_energy(self.matrix, &vector)).err().unwrap_or(error)
+            }
+            None => error,
+        })
+    }
+
+    /// The bound l, or else what the route would cost in all.
+    fn bound_spectrum(&mut self, budget: f64) -> Result<Result<f64, f64>> {
+        let cost = Sweeping::of(&self.route.levels, self.options.expected_draws);
+        let (tol, max_cycles) = (self.options.tol, self.options.max_cycles);
+        let cycles = |lower: f64| Chebyshev::within(lower, tol).cycles;
+        loop {
+            // Each look at the Ritz values walks all the steps so far.
+            for _ in 0..=self.cg.iterations / 64 {
+                self.advance()?;
+            }
+            let (probes, iterations) = (&self.cg.lanczos[..PROBES], self.cg.iterations);
+            let ritz = probes.iter().map(|probe| probe.largest_with(f64::NEG_INFINITY, 1.0)).fold(1.0, f64::min);
+            if cycles(ritz) > max_cycles || iterations > max_cycles.saturating_mul(10).saturating_add(100) {
+                self.slowest_energy()?;
+                return Err(self.too_slow(ritz));
+            }
+            if cost.remaining(cycles(ritz), iterations) > budget {
+                // The Ritz value is still falling, and a second attempt would start afresh.
+                return Ok(Err(2.0 * cost.remaining(cycles(ritz), 0)));
+            }
+            let norms = self.cg.residual().weighted_dot(self.cg.residual(), Some(&self.weights));
+            let certain =
+                (0..PROBES).map(|k| probes[k].largest_with((norms[k].sqrt() / MISS).ln(), ritz)).fold(1.0, f64::min);
+            let spare_cycles = cycles(certain).saturating_sub(cycles(0.95 * ritz)) as f64;
+            if cycles(certain) <= cycles(0.8 * ritz) && spare_cycles * cost.cycle <= 2.0 * cost.iteration {
+                return Ok(Ok(certain));
+            }
+        }
+    }
+
+    /// ρ of the slowest vector found, and that vector where a cheap bound on ρ would not do.
+    fn slowest_energy(&mut self) -> Result<(f64, Option<Vec<f64>>)> {
+        let (matrix, order, x) = (self.matrix, &self.route.order, self.cg.solution());
+        self.weights.upload(0, matrix.diagonal(), order, None);
+        let quotients = self.cg.energy / x.weighted_dot(x, Some(&self.weights));
+        let slowest = (0..PROBES).min_by(|&a, &b| quotients[a].total_cmp(&quotients[b])).unwrap_or(0);
+        let at_least = rounding::least_relative_energy(matrix, quotients[slowest]);
+        if rounding::is_negligible(at_least, self.options.tol) {
+            return Ok((at_least, None));
+        }
+        let vector = x.column(slowest, order);
+        let energy = rounding::relative_energy(matrix, &vector);
+        rounding::check_definite(energy).map(|()| (energy, Some(vector)))
+    }
+
+    fn rounding(&mut self) -> Result<f64> {
+        let (energy, vector) = self.slowest_energy()?;
+        let loss = match self.route.factor.as_ref().zip(vector) {
+            Some((factor, vector)) if !rounding::is_negligible(energy, self.options.tol) => {
+                rounding::of_factor(factor, self.matrix, &self.route.order, vector, self.scratch.watch())?
+            }
+            _ => f64::EPSILON / energy,
+        };
+        rounding::check_within(loss, self.options.tol, self.route.method())
+    }
+
+    fn too_slow(&self, lower: f64) -> Error {
+        let Options { tol, max_cycles, .. } = *self.options;
+        Error::Convergence(format!(
+            "{} needs at least {} cycles a draw for tol={tol:e}, and max_cycles={max_cycles} reaches a covariance \
+             error of {:.1e} at best",
+            self.route.method(),
+            Chebyshev::within(lower, tol).cycles,
+            Chebyshev { lower, cycles: max_cycles }.truncation(),
+        ))
+    }
+}

@@ -1,0 +1,33 @@
+//! The matrix as a graph.
+
+use super::Csr;
+
+impl Csr {
+    /// Whether a row is far longer than is usual here, as an intercept's is.
+    #[inline]
+    pub fn is_dense_row(&self, row: usize) -> bool {
+        let length = self.row_len(row);
+        length > 100 && length * self.rows() > 20 * self.nnz()
+    }
+
+    /// The connected component of each node of a symmetric pattern, numbered by first node, and their count.
+    pub fn components(&self) -> (Vec<u32>, usize) {
+        let (mut labels, mut count, mut pending) = (vec![u32::MAX; self.rows()], 0, Vec::new());
+        for start in 0..self.rows() {
+            if labels[start] != u32::MAX {
+                continue;
+            }
+            labels[start] = count;
+            pending.push(start);
+            while let Some(node) = pending.pop() {
+                for &next in self.row(node).0 {
+                    if std::mem::replace(&mut labels[next as usize], count) == u32::MAX {
+                        pending.push(next as usize);
+                    }
+                }
+            }
+            count += 1;
+        }
+        (labels, count as usize)
+    }
+}

@@ -1,0 +1,126 @@
+//! Cache-sized runs of rows, coloured so that threads never sweep neighbours at once.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Order, Symmetric};
+
+/// Entries in a tile: enough to be worth a task, and few enough to stay in cache between two passes.
+const TILE_ENTRIES: Range<usize> = 1 << 15..1 << 18;
+/// How many tiles to cut where their size allows.
+const TILES_WANTED: usize = 32;
+
+/// A sweep takes the colours in turn, and the tiles of one colour in any order or all at once.
+///
+/// The tiling depends on the pattern alone, so a sweep gives the same bits on any number of threads.
+#[derive(Clone, Debug)]
+pub struct Tiling {
+    bounds: Vec<usize>,
+    colours: Vec<Vec<usize>>,
+}
+
+impl Tiling {
+    /// Tiles the rows as they are numbered. Given `block_starts`, tiles begin only there.
+    pub fn new(matrix: &Symmetric, block_starts: Option<&[usize]>) -> Self {
+        Self::in_order(matrix, &Order::NATURAL, block_starts)
+    }
+
+    /// One tile, which sweeps the rows exactly as they are numbered.
+    pub fn whole(rows: usize) -> Self {
+        Self { bounds: vec![0, rows], colours: vec![vec![0]] }
+    }
+
+    pub(super) fn in_order(matrix: &Symmetric, order: &Order, block_starts: Option<&[usize]>) -> Self {
+        let (n, entries) =
+            (matrix.size(), matrix.nnz().div_ceil(TILES_WANTED).clamp(TILE_ENTRIES.start, TILE_ENTRIES.end));
+        let (mut bounds, mut filled) = (vec![0], 0);
+        let mut tile_of = Vec::with_capacity(n);
+        for row in 0..n {
+            let old = order.old(row);
+            // A dense row touches every tile, so it is kept from spoiling the colour of a full one.
+            let full = filled >= entries || (matrix.row_len(old) >= entries / 2 && filled > 0);
+            if full && block_starts.is_none_or(|starts| starts.binary_search(&row).is_ok()) {
+                bounds.push(row);
+                filled = 0;
+            }
+            filled += matrix.row_len(old);
+            tile_of.push(bounds.len() as u32 - 1);
+        }
+        bounds.push(n);
+        let count = bounds.len() - 1;
+        if count == 1 {
+            return Self::whole(n);
+        }
+        let neighbours: Vec<Vec<u32>> = (0..count)
+            .into_par_iter()
+            .map(|tile| {
+                let mut touched = vec![false; count];
+                for row in bounds[tile]..bounds[tile + 1] {
+                    for &column in matrix.row(order.old(row)).0 {
+                        touched[tile_of[order.position(column as usize)] as usize] = true;
+                    }
+                }
+                (0..count as u32).filter(|&other| touched[other as usize]).collect()
+            })
+            .collect();
+        let colour_of = greedy_colours(count, &(0..count as u32).collect::<Vec<_>>(), |tile| &neighbours[tile]);
+        let mut colours = vec![Vec::new(); colour_of.iter().max().map_or(0, |&last| last as usize + 1)];
+        (0..count).for_each(|tile| colours[colour_of[tile] as usize].push(tile));
+        Self { bounds, colours }
+    }
+
+    /// Whether there are many tiles to each colour, or too few tiles for it to matter.
+    pub(super) fn is_parallel(&self) -> bool {
+        self.colours.len() <= (self.count() / 4).max(4)
+    }
+
+    /// The number of tiles.
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// The rows of one tile.
+    pub fn rows(&self, tile: usize) -> Range<usize> {
+        self.bounds[tile]..self.bounds[tile + 1]
+    }
+
+    /// The colour of each row.
+    pub fn row_colours(&self) -> Vec<u32> {
+        let mut result = vec![0; self.bounds[self.count()]];
+        for (colour, tiles) in (0..).zip(&self.colours) {
+            tiles.iter().for_each(|&tile| result[self.rows(tile)].fill(colour));
+        }
+        result
+    }
+
+    /// Visits the tiles colour by colour.
+    pub fn forward(&self, visit: impl Fn(usize) + Sync) {
+        self.colours.iter().for_each(|tiles| each_of(tiles, &visit));
+    }
+
+    /// Visits the tiles colour by colour, last colour first.
+    pub fn backward(&self, visit: impl Fn(usize) + Sync) {
+        self.colours.iter().rev().for_each(|tiles| each_of(tiles, &visit));
+    }
+
+    /// Visits all tiles at once.
+    pub fn all(&self, visit: impl Fn(usize) + Sync) {
+        (0..self.count()).into_par_iter().with_max_len(1).for_each(&visit);
+    }
+}
+
+fn each_of(tiles: &[usize], visit: &(dyn Fn(usize) + Sync)) {
+    tiles.par_iter().with_max_len(1).for_each(|&tile| visit(tile));
+}
+
+/// Gives each of `nodes` in turn the lowest colour that no neighbour has.
+pub(super) fn greedy_colours<'a>(count: usize, nodes: &[u32], neighbours: impl Fn(usize) -> &'a [u32]) -> Vec<u32> {
+    let mut colours = vec![count as u32; count];
+    let mut barred_for = vec![u32::MAX; count + 1];
+    for &node in nodes {
+        neighbours(node as usize).iter().for_each(|&other| barred_for[colours[other as usize] as usize] = node);
+        colours[node as usize] = barred_for.iter().take_while(|&&barred| barred == node).count() as u32;
+    }
+    colours
+}

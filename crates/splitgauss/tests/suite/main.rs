@@ -1,0 +1,9 @@
+//! The library's tests, in one binary to save link time.
+
+mod allocation;
+mod cycles;
+mod exact;
+mod gaussian;
+mod matrices;
+mod noise;
+mod sparse;

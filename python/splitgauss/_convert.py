@@ -1,0 +1,109 @@
+"""Users' arguments as the plain arrays and numbers that the core takes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+
+from ._errors import InputError
+
+Doubles: TypeAlias = NDArray[np.float64]
+MatrixLike: TypeAlias = "sp.sparray[Any, Any] | sp.spmatrix[Any] | ArrayLike"
+RngLike: TypeAlias = (
+    "int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None"
+)
+
+_NO_INDICES = np.empty(0, np.int32)
+
+
+class Matrix(NamedTuple):
+    """A matrix as it is stored. The core copies and checks it."""
+
+    layout: str
+    shape: tuple[int, int]
+    indices: tuple[NDArray[Any], NDArray[Any]]
+    values: Doubles
+
+
+def doubles(name: str, values: ArrayLike) -> Doubles:
+    """An aligned, contiguous array of doubles, which is `values` itself where that already is one."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of real numbers: {error}") from None
+    if array.dtype.kind == "c":
+        place = "".join(f", as at {tuple(at.tolist())}" for at in np.argwhere(array.imag)[:1])
+        raise InputError(f"{name} has complex values{place}; only real ones can be sampled")
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    array = array.astype(np.float64, order="C", copy=False)
+    return array if array.flags.aligned else array.copy()
+
+
+def matrix(name: str, source: Any) -> Matrix:
+    """Any SciPy sparse array or matrix, or a dense array."""
+    if not sp.issparse(source):
+        dense = doubles(name, source)
+        return Matrix("dense", _shape(name, dense.shape), (_NO_INDICES, _NO_INDICES), dense.ravel())
+    return _sparse(name, source)
+
+
+def _sparse(name: str, source: Any) -> Matrix:
+    shape = _shape(name, source.shape)
+    if source.dtype.kind == "c":
+        imaginary = source.tocoo()
+        place = "".join(f", as at ({imaginary.row[k]}, {imaginary.col[k]})" for k in imaginary.data.imag.nonzero()[0][:1])
+        raise InputError(f"{name} has complex values{place}; only real ones can be sampled")
+    if source.format not in ("csr", "csc", "coo"):
+        source = source.tocsr()
+    first, second = (source.row, source.col) if source.format == "coo" else (source.indptr, source.indices)
+    kind = np.int32 if first.dtype == second.dtype == np.int32 else np.int64
+    indices = np.ascontiguousarray(first, kind), np.ascontiguousarray(second, kind)
+    return Matrix(source.format, shape, indices, doubles(name, source.data))
+
+
+def _shape(name: str, shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise InputError(f"{name} must be a matrix, not an array of shape {shape}")
+    return shape[0], shape[1]
+
+
+def vector(name: str, values: ArrayLike | None, size: int) -> Doubles | None:
+    """A number for all entries, or an array of shape (n,), (n, 1) or (1, n). The core checks n."""
+    if values is None:
+        return None
+    array = doubles(name, values.toarray() if sp.issparse(values) else values)  # type: ignore[union-attr]
+    if array.ndim == 0:
+        return np.full(size, array)
+    if array.ndim > 2 or array.size not in array.shape:
+        raise InputError(f"{name} has shape {array.shape}, and the precision has {size} unknowns")
+    return array.ravel()
+
+
+def whole(name: str, value: Any, least: int = 0) -> int:
+    """A whole number that the core can count to. `1e4` will do."""
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be a whole number, not {value!r}") from None
+    if not least <= number < 2**64:
+        raise InputError(f"{name} must be from {least} to 2**64 - 1, not {number}")
+    return number
+
+
+def key(rng: RngLike) -> int:
+    """The key of a stream of draws, by SPEC 7. A `Generator` advances."""
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng must be a seed, a Generator or None, not {rng!r}: {error}") from None
+    return int(generator.integers(2**64, dtype=np.uint64))

@@ -1,0 +1,34 @@
+"""A Gaussian's keywords, as they are kept and pickled."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import NamedTuple
+
+from . import _convert, _core, _progress
+from ._errors import InputError
+
+
+class Settings(NamedTuple):
+    """The keywords of `Gaussian` that do not change the distribution."""
+
+    method: str
+    tol: float
+    expected_draws: int
+    max_cycles: int | None
+    threads: int | None
+    device: str
+    progress: bool | None
+
+    def options(self) -> _core.Options:
+        if not isinstance(self.tol, Real):
+            raise InputError(f"tol must be a number, not {self.tol!r}")
+        return _core.Options(
+            str(self.method),
+            float(self.tol),
+            _convert.whole("expected_draws", self.expected_draws),
+            None if self.max_cycles is None else _convert.whole("max_cycles", self.max_cycles, 1),
+            None if self.threads is None else _convert.whole("threads", self.threads, 1),
+            str(self.device),
+            _progress.display(self.progress),
+        )
