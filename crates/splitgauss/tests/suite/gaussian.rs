@@ -24,7 +24,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_reported_error_bounds_the_true_one(seed in 0..1000u64, decades in 0.0..4.0, ridge in -4.0..0.0f64, tol in -8.0..-2.0f64) {
+    fn the_reported_error_bounds_the_true_one(seed in 0..1000u64, decades in 0.0..4.0f64, ridge in -4.0..0.0f64, tol in -8.0..-2.0f64) {
         let (n, mut uniform, tol) = (330, uniforms(seed), 10f64.powf(tol));
         let edges = (0..3 * n).map(|k| (k % n, (k + 1 + (uniform() * 12.0) as usize) % n, 10f64.powf(-decades * uniform())));
         let matrix = laplacian(n, edges, 10f64.powf(ridge));
