@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use splitgauss::factor::{Factor, Symbolic};
+use splitgauss::factor::{Factor, Symbolic, estimate};
 use splitgauss::runtime::simd::InstructionSet;
 use splitgauss::runtime::{Runtime, Watch};
 use splitgauss::sparse::{Csr, Symmetric};
@@ -44,6 +44,26 @@ fn lattice(sides: &[usize]) -> Symmetric {
     laplacian(sides.iter().product(), lattice_edges(sides), 0.1)
 }
 
+/// A lattice whose nodes are joined across corners too, numbered at random. Its level sets are poor cuts.
+fn shuffled_box(sides: [usize; 3]) -> Symmetric {
+    let n = sides.iter().product();
+    let mut names: Vec<usize> = (0..n).collect();
+    names.sort_by_key(|&node| hash(node));
+    let point = |node: usize| [node % sides[0], node / sides[0] % sides[1], node / sides[0] / sides[1]];
+    let touches = |&(i, j): &(usize, usize)| j < n && point(i).iter().zip(point(j)).all(|(a, b)| a.abs_diff(b) <= 1);
+    let reach = (0..27).map(|k| k % 3 + k / 3 % 3 * sides[0] + k / 9 * sides[0] * sides[1]);
+    let steps: Vec<usize> = reach.filter_map(|step| step.checked_sub(1 + sides[0] + sides[0] * sides[1])).collect();
+    let pairs = (0..n).flat_map(|i| steps.iter().map(move |step| (i, i + step))).filter(touches);
+    laplacian(n, pairs.map(|(i, j)| (names[i], names[j])), 0.1)
+}
+
+/// Each of many users rates ten items, and all share an intercept.
+fn crossed(users: usize, items: usize) -> Symmetric {
+    let n = users + items + 1;
+    let ratings = (0..10 * users).map(|k| (k / 10, users + hash(k) % items));
+    laplacian(n, ratings.chain((0..n).map(|i| (i, n - 1))), 0.1)
+}
+
 fn on_threads<T: Send>(threads: usize, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
     Runtime { threads: Some(threads), observer: None }.run(job)
 }
@@ -75,6 +95,7 @@ fn assert_matches_dense(a: &Symmetric, instructions: InstructionSet, watch: &Wat
     let factor = Factor::with_instructions(symbolic, a, instructions, watch)?;
     let log_determinant: f64 = (0..n).map(|i| 2.0 * l[i][i].ln()).sum();
     assert!((factor.log_determinant() - log_determinant).abs() < 1e-9);
+    assert_inverse_matches(a, &factor, watch)?;
     for width in WIDTHS {
         let given: Vec<f64> = (0..n * width).map(|at| uniform(at) - 0.5).collect();
         let (mut lower, mut upper) = (given.clone(), given.clone());
@@ -85,6 +106,25 @@ fn assert_matches_dense(a: &Symmetric, instructions: InstructionSet, watch: &Wat
             let forward: f64 = (0..=i).map(|j| l[i][j] * lower[j * width + column]).sum();
             let backward: f64 = (i..n).map(|j| l[j][i] * upper[j * width + column]).sum();
             assert!((forward - given).abs() < 1e-11 && (backward - given).abs() < 1e-11, "row {i} of width {width}");
+        }
+    }
+    Ok(())
+}
+
+/// Checks the selected inverse against up to 128 whole columns of the inverse.
+fn assert_inverse_matches(a: &Symmetric, factor: &Factor, watch: &Watch) -> Result<()> {
+    let (n, order, inverse) = (a.size(), factor.symbolic().order(), factor.selected_inverse(watch)?);
+    let diagonal = inverse.diagonal();
+    assert!(a.triplets().all(|(i, j, _)| inverse.get(i, j).is_some()) && inverse.get(0, n).is_none());
+    for column in (0..n).step_by(n.div_ceil(128)) {
+        let mut x = vec![0.0; n];
+        x[column] = 1.0;
+        factor.solve_lower(&mut x, 1);
+        factor.solve_transpose(&mut x, 1);
+        let j = order[column] as usize;
+        assert!((diagonal[j] - x[column]).abs() < 1e-11);
+        for (&i, expected) in order.iter().zip(x) {
+            assert!(inverse.get(i as usize, j).is_none_or(|entry| (entry - expected).abs() < 1e-11), "({i}, {j})");
         }
     }
     Ok(())
@@ -127,7 +167,7 @@ fn wide_and_tall_panels_match_dense_algebra_on_each_instruction_set() {
 
 #[test]
 fn bits_depend_on_neither_threads_nor_width() {
-    for a in [lattice(&[170, 150]), lattice(&[22, 21, 20])] {
+    for a in [lattice(&[170, 150]), shuffled_box([26, 25, 24]), crossed(2000, 900)] {
         let results = [(1, 1), (2, 32), (8, 4), (3, 1)].map(|(threads, width)| {
             on_threads(threads, |watch| {
                 let factor = factor(&a, watch)?;
@@ -135,8 +175,9 @@ fn bits_depend_on_neither_threads_nor_width() {
                 let mut x: Vec<f64> = (0..a.size() * width).map(|at| uniform(at / width * 32 + at % width)).collect();
                 factor.solve_lower(&mut x, width);
                 factor.solve_transpose(&mut x, width);
+                let variances = factor.selected_inverse(watch)?.diagonal();
                 let first_column: Vec<f64> = x.into_iter().step_by(width).collect();
-                Ok((factor.symbolic().order().to_vec(), factor.log_determinant(), first_column))
+                Ok((factor.symbolic().order().to_vec(), factor.log_determinant(), first_column, variances))
             })
             .unwrap()
         });
@@ -164,6 +205,59 @@ fn thin_graphs_have_little_fill() {
             Ok(())
         })
         .unwrap();
+    }
+}
+
+#[test]
+fn meshes_with_trees_dense_rows_and_islands_are_solved_and_inverted() {
+    let (mesh, n) = (60 * 50, 7000);
+    let island = lattice_edges(&[12, 11, 10]).into_iter().map(|(i, j)| (mesh + i, mesh + j));
+    let band = lattice_edges(&[3, 200]).into_iter().map(|(i, j)| (4400 + i, 4400 + j));
+    let trees = (5100..n).map(|i| (hash(i) % i, i));
+    let dense_row = (0..n).step_by(2).map(|i| (i, 5050));
+    let a =
+        laplacian(n, lattice_edges(&[60, 50]).into_iter().chain(island).chain(band).chain(trees).chain(dense_row), 0.1);
+    on_threads(2, |watch| {
+        let factor = factor(&a, watch)?;
+        assert_solves(&a, &factor);
+        assert_inverse_matches(&a, &factor, watch)
+    })
+    .unwrap();
+}
+
+#[test]
+fn the_second_difference_matrix_has_its_known_determinant_and_variances() {
+    let entries = (0..1000).flat_map(|i| [(i, i, 2.0), (i, i + 1, -1.0), (i + 1, i, -1.0)]);
+    let a = Symmetric::new(Csr::from_entries((1000, 1000), entries.take(2998)).unwrap(), None).unwrap();
+    on_threads(2, |watch| {
+        let factor = factor(&a, watch)?;
+        assert!((factor.log_determinant() - 1001f64.ln()).abs() < 1e-9);
+        for (i, variance) in (1..).zip(factor.selected_inverse(watch)?.diagonal()) {
+            assert!((variance - f64::from(i * (1001 - i)) / 1001.0).abs() < 1e-7);
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn orders_are_good_and_estimates_are_near() {
+    let cases = [
+        ("plane", lattice(&[300, 300]), 2.4e8),
+        ("strip", lattice(&[4, 9000]), 1.3e6),
+        ("cube", lattice(&[30, 30, 30]), 1.6e9),
+        ("box", shuffled_box([30, 30, 30]), 7.8e9),
+        ("crossed", crossed(4000, 1000), 3.4e8),
+        ("tree", laplacian(9000, (1..9000).map(|i| (hash(i) % i, i)), 0.1), 3.6e4),
+    ];
+    for (name, a, most_flops) in cases {
+        let (guess, cost) = (estimate(&a), on_threads(2, |watch| Symbolic::new(&a, watch)).unwrap().cost());
+        assert!(cost.flops <= most_flops, "{name}: {cost:?}");
+        let is_near = |ratio: f64, factor: f64| (1.0 / factor..factor).contains(&ratio);
+        assert!(
+            is_near(guess.entries / cost.entries, 1.5) && is_near(guess.flops / cost.flops, 2.5),
+            "{name}: {guess:?}"
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! Dense kernels on blocks stored by rows, all built on one register tile.
 
 use std::array::from_fn;
+use std::hint::black_box;
 use std::ops::Range;
 
 use crate::runtime::simd::mul_add;
@@ -16,6 +17,9 @@ pub const LANES: usize = 8;
 pub struct Lanes(pub [f64; LANES]);
 
 /// Subtracts from `tile` the outer products of the pairs that `step` gives for `0..depth`, in that order.
+///
+/// The compiler keeps the tile in vectors only if it sees whole rows stored. A caller that picks out
+/// single entries passes the result through [`black_box`] first.
 #[inline(always)]
 pub fn subtract_products<const FMA: bool, const R: usize, const C: usize>(
     mut tile: [[f64; C]; R],
@@ -47,7 +51,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// The first `depth` entries of up to `R` of `rows`; the last is repeated where they run out.
 #[inline(always)]
-fn take_rows<const R: usize>(block: &[f64], width: usize, rows: Range<usize>, depth: usize) -> [&[f64]; R] {
+pub fn take_rows<const R: usize>(block: &[f64], width: usize, rows: Range<usize>, depth: usize) -> [&[f64]; R] {
     let mut taken = [&block[..0]; R];
     for r in 0..R {
         taken[r] = &block[(rows.start + r).min(rows.end - 1) * width..][..depth];
@@ -65,36 +69,105 @@ pub fn pack(strip: &mut [Lanes], block: &[f64], width: usize, rows: Range<usize>
     }
 }
 
-/// Minus the dot products of up to [`TILE_ROWS`] of `rows` with the rows packed in `strip`.
+/// Minus the dot products of `rows` with the rows packed in `strip`.
 #[inline(always)]
-pub fn negated_product<const FMA: bool>(
-    block: &[f64],
-    width: usize,
-    rows: Range<usize>,
-    strip: &[Lanes],
-) -> [[f64; LANES]; TILE_ROWS] {
-    let rows = take_rows::<TILE_ROWS>(block, width, rows, strip.len());
-    let tile = subtract_products::<FMA, TILE_ROWS, LANES>(
+pub fn negated_product<const FMA: bool>(rows: [&[f64]; TILE_ROWS], strip: &[Lanes]) -> [[f64; LANES]; TILE_ROWS] {
+    assert!(rows.iter().all(|row| row.len() == strip.len()));
+    subtract_products::<FMA, TILE_ROWS, LANES>(
         [[0.0; LANES]; TILE_ROWS],
         strip.len(),
-        // SAFETY: each row is as long as the strip.
         #[inline(always)]
+        // SAFETY: each row is as long as the strip.
         |p| (from_fn(|r| unsafe { *rows[r].get_unchecked(p) }), strip[p].0),
-    );
-    // Whole rows stored to memory are what leads the compiler to keep the tile in vectors.
-    std::hint::black_box(tile)
+    )
 }
 
-/// Adds up to [`LANES`] values to the start of `row`, as many as it has room for.
+/// The first `len` items of a buffer, which grows if it must.
 #[inline(always)]
-pub fn add_lanes(row: &mut [f64], values: &[f64; LANES]) {
-    match row.first_chunk_mut::<LANES>() {
-        Some(whole) => *whole = from_fn(|lane| whole[lane] + values[lane]),
-        None => row.iter_mut().zip(values).for_each(|(entry, value)| *entry += value),
+pub fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+    &mut buffer[..len]
+}
+
+/// The left operand of a product: a block stored by rows, or the transpose of one.
+#[derive(Clone, Copy)]
+pub enum Left<'a> {
+    Plain(&'a [f64]),
+    /// Tiles read up to [`TILE_ROWS`] values past the block, so the slice must go on that far.
+    Transposed(&'a [f64]),
+}
+
+/// Subtracts `left · right` from `block`, where `block` and `right` have rows of `width` values.
+///
+/// For the rows and first column of a tile, `first_term` gives the first term of its sums that
+/// may not be zero, or nothing if the tile is not wanted.
+#[inline(always)]
+pub fn subtract_product<const FMA: bool>(
+    block: &mut [f64],
+    left: Left,
+    right: &[f64],
+    width: usize,
+    strips: &mut Vec<Lanes>,
+    first_term: impl Fn(Range<usize>, usize) -> Option<usize>,
+) {
+    let (height, depth) = (block.len() / width, right.len() / width);
+    let strips = room(strips, depth * width.div_ceil(LANES));
+    for (index, strip) in strips.chunks_exact_mut(depth).enumerate() {
+        for (p, step) in strip.iter_mut().enumerate() {
+            // Lanes past the end of a row take what follows it, and their sums are dropped.
+            let rest = &right[p * width + index * LANES..];
+            step.0 =
+                rest.first_chunk().copied().unwrap_or_else(|| from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0)));
+        }
+    }
+    for top in (0..height).step_by(TILE_ROWS) {
+        let bottom = (top + TILE_ROWS).min(height);
+        for (index, strip) in strips.chunks_exact(depth).enumerate() {
+            let Some(skip) = first_term(top..bottom, index * LANES) else { continue };
+            let strip = &strip[skip..];
+            let tile = match left {
+                Left::Plain(values) => {
+                    negated_product::<FMA>(take_rows(&values[skip..], depth, top..bottom, strip.len()), strip)
+                }
+                Left::Transposed(values) => {
+                    let values = &values[skip * height + top..(depth - 1) * height + top + TILE_ROWS];
+                    subtract_products::<FMA, TILE_ROWS, LANES>(
+                        [[0.0; LANES]; TILE_ROWS],
+                        strip.len(),
+                        #[inline(always)]
+                        // SAFETY: the slice was just cut to end with the last of these values.
+                        |p| (from_fn(|r| unsafe { *values.get_unchecked(p * height + r) }), strip[p].0),
+                    )
+                }
+            };
+            add_tile(block, width, top..bottom, index * LANES, tile);
+        }
     }
 }
 
-/// Subtracts from `columns` of `rows` what the finished columns to their left contribute.
+/// Adds as much of `tile` as fits in `rows` of `block`, from `column` on.
+#[inline(always)]
+fn add_tile(block: &mut [f64], width: usize, rows: Range<usize>, column: usize, tile: [[f64; LANES]; TILE_ROWS]) {
+    let tile = black_box(tile);
+    if column + LANES <= width {
+        rows.zip(&tile).for_each(|(row, values)| add_lanes(&mut block[row * width + column..], values));
+    } else {
+        for (row, values) in rows.zip(&tile) {
+            block[row * width..][column..width].iter_mut().zip(values).for_each(|(entry, value)| *entry += value);
+        }
+    }
+}
+
+/// Adds `values` to the start of `row`.
+#[inline(always)]
+pub fn add_lanes(row: &mut [f64], values: &[f64; LANES]) {
+    let sums: [f64; LANES] = from_fn(|lane| row[..LANES][lane] + values[lane]);
+    row[..LANES].copy_from_slice(&sums);
+}
+
+/// Subtracts from the next [`LANES`] columns of `rows` what the finished columns to their left contribute.
 #[inline(always)]
 fn update_strip<const FMA: bool>(block: &mut [f64], width: usize, rows: Range<usize>, strip: &[Lanes]) {
     let first = strip.len();
@@ -102,10 +175,8 @@ fn update_strip<const FMA: bool>(block: &mut [f64], width: usize, rows: Range<us
         return;
     }
     for top in rows.clone().step_by(TILE_ROWS) {
-        let tile = negated_product::<FMA>(block, width, top..rows.end, strip);
-        for (row, values) in (top..rows.end).zip(&tile) {
-            add_lanes(&mut block[row * width..][first..width], values);
-        }
+        let tile = negated_product::<FMA>(take_rows(block, width, top..rows.end, first), strip);
+        add_tile(block, width, top..rows.end.min(top + TILE_ROWS), first, tile);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Fronts: runs of columns that are stored with one list of rows, at the price of a few zeros.
 
-use super::graph::{Lists, NONE};
+use super::graph::{Lists, NONE, filled};
 use super::tree::Tree;
 
 /// Columns `first..first + width` of L, with `height` rows counting their own.
@@ -22,8 +22,8 @@ fn zeros_allowed(below: u64) -> u64 {
 pub fn amalgamate(tree: &Tree) -> (Vec<Front>, Vec<u32>) {
     let (n, Tree { parent, counts, .. }) = (tree.order.len(), tree);
     // A front goes by its last column until it is merged into that column's parent.
-    let (mut width, mut zeros, mut merged) = (vec![1u32; n], vec![0u32; n], vec![false; n]);
-    let (mut eldest, mut sibling) = (vec![NONE; n], vec![NONE; n]);
+    let (mut width, mut zeros, mut merged) = (filled(n, 1u32), filled(n, 0u32), vec![false; n]);
+    let (mut eldest, mut sibling) = (filled(n, NONE), filled(n, NONE));
     for column in 0..n {
         let mut next = eldest[column];
         while next != NONE {
@@ -50,7 +50,7 @@ pub fn amalgamate(tree: &Tree) -> (Vec<Front>, Vec<u32>) {
     }
 
     let count = merged.iter().filter(|&&merged| !merged).count();
-    let mut fronts = vec![Front { first: 0, width: 0, height: 0, parent: NONE }; count];
+    let mut fronts = filled(count, Front { first: 0, width: 0, height: 0, parent: NONE });
     let (mut front_of, mut left, mut first) = (eldest, count, n as u32);
     for column in (0..n).rev() {
         let above = front_of.get(parent[column] as usize).copied().unwrap_or(NONE);

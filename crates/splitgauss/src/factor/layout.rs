@@ -2,14 +2,18 @@
 
 use std::ops::Range;
 
+use super::dense::TILE_ROWS;
 use super::fronts::Front;
 use super::graph::{Graph, Lists, NONE, positions};
-use super::schedule::{Pool, Schedule, Shared};
+use super::schedule::{Pool, Schedule, Shared, map_each};
 use crate::Result;
 use crate::runtime::{Watch, memory};
 
 /// The most columns in a panel: a square block of them stays in the second-level cache.
 pub const PANEL_WIDTH: usize = 144;
+
+/// Panels that one thread takes at a time in a cheap loop.
+const CHUNK_PANELS: usize = 2048;
 
 /// Columns `first..first + width` of L, stored by rows. Its first `width` rows are its own columns.
 #[derive(Clone, Copy)]
@@ -43,9 +47,23 @@ impl Panel {
         self.first_value + rows.start * self.width()..self.first_value + rows.end * self.width()
     }
 
-    /// The arithmetic that its columns cause.
-    pub fn flops(&self) -> u64 {
-        u64::from(self.width).saturating_mul(u64::from(self.height - self.width / 2).pow(2))
+    /// The diagonal of its square in `values`.
+    pub fn diagonal<'a>(&self, values: &'a [f64]) -> impl Iterator<Item = f64> + use<'a> {
+        values[self.values(0..self.width())].iter().step_by(self.width() + 1).copied()
+    }
+
+    /// Into how many parts of about `most` rows the rows below its square fall.
+    #[inline(always)]
+    pub fn parts(&self, most: usize) -> usize {
+        (self.height() - self.width()).div_ceil(most)
+    }
+
+    /// The rows of one of those parts. They are about equal, and whole tiles but for the last.
+    #[inline(always)]
+    pub fn part(&self, most: usize, index: usize) -> Range<usize> {
+        let (below, parts) = (self.height() - self.width(), self.parts(most));
+        let edge = |index: usize| self.width() + (below * index / parts).next_multiple_of(TILE_ROWS).min(below);
+        edge(index)..edge(index + 1)
     }
 }
 
@@ -71,11 +89,10 @@ pub struct Layout {
     pub updates: Lists<Update>,
     /// Tasks, as runs of panels.
     pub schedule: Schedule,
-    /// The column of each of the caller's unknowns.
-    pub position: Vec<u32>,
     /// The values stored in all panels.
     pub stored: usize,
     rows: Vec<u32>,
+    panel_of: Vec<u32>,
 }
 
 /// The (columns to its left, width) of each panel of a front.
@@ -94,8 +111,9 @@ pub fn value_bytes(fronts: &[Front]) -> f64 {
 impl Layout {
     /// Lays out `fronts`, whose columns eliminate the nodes `order` of `graph`.
     pub fn new(graph: &Graph, order: &[u32], fronts: &[Front], watch: &Watch) -> Result<Self> {
-        let (mut panels, mut panel_of) = (Vec::with_capacity(fronts.len()), Vec::with_capacity(order.len()));
-        let (mut row_starts, mut stored) = (vec![0], 0);
+        let (mut panels, mut panel_of) =
+            (memory::reserved(fronts.len() + order.len() / PANEL_WIDTH), memory::reserved(order.len()));
+        let (mut row_starts, mut stored) = (memory::zeroed(fronts.len() + 1), 0);
         for (index, front) in fronts.iter().enumerate() {
             for (skip, width) in split(front) {
                 let (first, height, first_row) =
@@ -104,18 +122,32 @@ impl Layout {
                 panels.push(Panel { first, width, height, first_row, first_value: stored });
                 stored += width as usize * height as usize;
             }
-            row_starts.push(row_starts[index] + front.height as usize);
+            row_starts[index + 1] = row_starts[index] + front.height as usize;
         }
         let mut schedule = Schedule::new(fronts);
         let position = positions(order);
-        let columns =
-            |column: u32| graph.neighbours(order[column as usize]).iter().map(|&node| position[node as usize]);
+        let columns = |column: u32| {
+            graph.look_ahead(&order[column as usize..]);
+            graph.neighbours(order[column as usize]).iter().map(|&node| position[node as usize])
+        };
         let rows = front_rows(fronts, &row_starts, &schedule, columns, watch)?;
         let first_panel =
             |front: usize| fronts.get(front).map_or(panels.len(), |front| panel_of[front.first as usize] as usize);
         schedule.stages.iter_mut().flatten().for_each(|task| *task = first_panel(task.start)..first_panel(task.end));
         let updates = list_updates(&panels, &panel_of, &rows);
-        Ok(Self { panels, updates, schedule, position, stored, rows })
+        Ok(Self { panels, updates, schedule, stored, rows, panel_of })
+    }
+
+    /// The panel that holds a column.
+    #[inline(always)]
+    pub fn panel_of(&self, column: u32) -> &Panel {
+        &self.panels[self.panel_of[column as usize] as usize]
+    }
+
+    /// Roughly the arithmetic that some panels cause, as a measure of progress.
+    pub fn flops(&self, panels: Range<usize>) -> u64 {
+        let flops = |panel: &Panel| u64::from(panel.width) * u64::from(panel.height - panel.width / 2).pow(2);
+        self.panels[panels].iter().map(flops).fold(0, u64::saturating_add)
     }
 
     /// The rows of a panel, in increasing order.
@@ -134,10 +166,11 @@ fn front_rows<I: Iterator<Item = u32>>(
     watch: &Watch,
 ) -> Result<Vec<u32>> {
     let n = fronts.last().map_or(0, |last| last.first + last.width) as usize;
+    let tallest = fronts.iter().map(|front| front.height as usize).max().unwrap_or(0);
     let links = (0..).zip(fronts).filter(|(_, front)| front.parent != NONE).map(|(child, front)| (front.parent, child));
     let children = Lists::<u32>::collect(fronts.len(), links);
     let mut rows = memory::zeroed(starts[fronts.len()]);
-    let (shared, pool) = (Shared::new(&mut rows), Pool::new(|| (vec![0; n], vec![0; n + 1])));
+    let (shared, pool) = (Shared::new(&mut rows), Pool::new(|| (memory::zeroed(n), vec![0; tallest + 1])));
     schedule.try_upwards(|task| {
         pool.lend(|(seen_by, found): &mut (Vec<u32>, Vec<u32>)| {
             for index in task {
@@ -167,15 +200,19 @@ fn front_rows<I: Iterator<Item = u32>>(
 }
 
 fn list_updates(panels: &[Panel], panel_of: &[u32], rows: &[u32]) -> Lists<Update> {
-    let mut found = Vec::with_capacity(4 * panels.len());
-    for (source, panel) in (0..).zip(panels) {
-        let mut start = panel.width;
-        let below = &rows[panel.first_row..][panel.width()..panel.height()];
-        for run in below.chunk_by(|&a, &b| panel_of[a as usize] == panel_of[b as usize]) {
-            let end = start + run.len() as u32;
-            found.push((panel_of[run[0] as usize], Update { source, start, end }));
-            start = end;
+    let found = map_each(panels.len().div_ceil(CHUNK_PANELS), |chunk| {
+        let mut found = Vec::with_capacity(4 * panels.len().min(CHUNK_PANELS));
+        for (source, panel) in panels.iter().enumerate().skip(chunk * CHUNK_PANELS).take(CHUNK_PANELS) {
+            let (rows, mut start) = (&rows[panel.first_row..][..panel.height()], panel.width());
+            while let Some(&row) = rows.get(start) {
+                let target = panel_of[row as usize];
+                let limit = panels[target as usize].columns().end as u32;
+                let end = start + rows[start..].iter().take_while(|&&row| row < limit).count();
+                found.push((target, Update { source: source as u32, start: start as u32, end: end as u32 }));
+                start = end;
+            }
         }
-    }
-    Lists::collect(panels.len(), found.iter().copied())
+        found
+    });
+    Lists::collect(panels.len(), found.iter().flatten().copied())
 }

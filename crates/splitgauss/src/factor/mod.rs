@@ -8,6 +8,7 @@ mod dense;
 mod estimate;
 mod fronts;
 mod graph;
+mod inverse;
 mod layout;
 mod numeric;
 mod ordering;
@@ -17,5 +18,6 @@ mod symbolic;
 mod tree;
 
 pub use estimate::estimate;
+pub use inverse::SelectedInverse;
 pub use numeric::Factor;
 pub use symbolic::{Cost, Symbolic};

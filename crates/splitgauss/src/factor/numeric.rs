@@ -1,6 +1,7 @@
 //! The left-looking factorisation: each panel gathers its entries of A and the updates of the
 //! panels below it in the tree, and is then factored. It needs no memory beyond the factor.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use crate::{Error, Result};
 
 /// The rows of a tall panel that a thread takes at a time.
 const CHUNK_ROWS: usize = 384;
+/// The most short panels that are finished between two looks at the watch.
+const RUN_PANELS: usize = 256;
 /// Updates with at most this many products for each row are not worth packing.
 const TINY_UPDATE: usize = 8;
 
@@ -45,37 +48,33 @@ impl Factor {
         let layout = symbolic.layout()?;
         symbolic.cost().ensure_fits()?;
         let mut values = memory::zeroed(layout.stored + LANES);
-        let job = Job { a, order, layout, values: Shared::new(&mut values) };
+        let job = Job { a, order, position: &symbolic.position, layout, values: Shared::new(&mut values) };
         let widest = layout.panels.iter().map(Panel::width).max().unwrap_or(0);
         let pool = Pool::new(|| Scratch {
-            place: vec![0; n],
+            place: memory::zeroed(n),
             strips: vec![Lanes::default(); widest * widest.div_ceil(LANES)],
         });
         let run = |step| pool.lend(|scratch| instructions.run(Work { job: &job, scratch, step }));
 
-        let flops = |panels: Range<usize>| layout.panels[panels].iter().map(Panel::flops).fold(0, u64::saturating_add);
-        watch.begin("factoring", flops(0..layout.panels.len()));
+        watch.begin("factoring", layout.flops(0..layout.panels.len()));
         layout.schedule.try_upwards(|task| {
             let mut next = task.start;
             while next < task.end {
                 watch.check()?;
-                let is_short = |panel: &&Panel| panel.height() <= panel.width() + CHUNK_ROWS / 2;
-                let short = layout.panels[next..task.end].iter().take(256).take_while(is_short).count();
+                let is_short = |panel: &&Panel| panel.parts(CHUNK_ROWS / 2) <= 1;
+                let short = layout.panels[next..task.end].iter().take(RUN_PANELS).take_while(is_short).count();
                 if short > 0 {
                     run(Step::Whole(next..next + short))?;
                 } else {
-                    let (width, height) = (layout.panels[next].width(), layout.panels[next].height());
-                    let chunks = (height - width).div_ceil(CHUNK_ROWS);
-                    let edge = |chunk: usize| {
-                        (width + ((height - width) * chunk / chunks).next_multiple_of(TILE_ROWS)).min(height)
-                    };
+                    let panel = &layout.panels[next];
+                    let (chunks, rows) = (panel.parts(CHUNK_ROWS), |chunk| panel.part(CHUNK_ROWS, chunk));
                     try_each(chunks + 1, |chunk| {
                         watch.check()?;
-                        run(Step::Gather(next, if chunk == 0 { 0..width } else { edge(chunk - 1)..edge(chunk) }))
+                        run(Step::Gather(next, chunk.checked_sub(1).map_or(0..panel.width(), rows)))
                     })?;
-                    try_each(chunks, |chunk| run(Step::Divide(next, edge(chunk)..edge(chunk + 1))))?;
+                    try_each(chunks, |chunk| run(Step::Divide(next, rows(chunk))))?;
                 }
-                watch.advance(flops(next..next + short.max(1)));
+                watch.advance(layout.flops(next..next + short.max(1)));
                 next += short.max(1);
             }
             Ok(())
@@ -90,15 +89,8 @@ impl Factor {
 
     /// The logarithm of the determinant of A.
     pub fn log_determinant(&self) -> f64 {
-        let logarithms = |panel: &Panel| {
-            let square = &self.values[panel.values(0..panel.width())];
-            square.iter().step_by(panel.width() + 1).map(|reciprocal| reciprocal.ln()).sum::<f64>()
-        };
-        -2.0 * self.layout().panels.iter().map(logarithms).sum::<f64>()
-    }
-
-    pub(super) fn layout(&self) -> &Layout {
-        self.symbolic.layout().expect("a factor is only built on a layout")
+        let reciprocals = self.symbolic.fitted_layout().panels.iter().flat_map(|panel| panel.diagonal(&self.values));
+        -2.0 * reciprocals.map(f64::ln).sum::<f64>()
     }
 }
 
@@ -111,6 +103,7 @@ impl std::fmt::Debug for Factor {
 struct Job<'a> {
     a: &'a Symmetric,
     order: &'a [u32],
+    position: &'a [u32],
     layout: &'a Layout,
     values: Shared<'a, f64>,
 }
@@ -219,7 +212,7 @@ impl Job<'_> {
             }
             let unknown = self.order[column] as usize;
             for (other, value) in self.a.entries(unknown) {
-                let row = self.layout.position[other];
+                let row = self.position[other];
                 if (rows[0].max(column as u32)..end).contains(&row) {
                     let at = place[row as usize] as usize;
                     require!(rows.get(at) == Some(&row), "entry ({unknown}, {other}) is outside the analysed pattern");
@@ -264,20 +257,41 @@ impl Job<'_> {
         for top in span.clone().step_by(TILE_ROWS) {
             let bottom = (top + TILE_ROWS).min(span.end);
             let mut ahead = values.as_ptr().wrapping_add(bottom * depth);
-            for (strip, left) in (columns.start..columns.end.min(bottom)).step_by(LANES).enumerate() {
+            let left_rows = dense::take_rows(values, depth, top..bottom, depth);
+            let mut starts = [0; TILE_ROWS];
+            starts
+                .iter_mut()
+                .zip(&rows[top..bottom])
+                .for_each(|(start, &row)| *start = place[row as usize] as usize * width);
+            let reached = &rows[columns.start..columns.end.min(bottom)];
+            for (targets, strip) in reached.chunks(LANES).zip(strips.chunks_exact(depth)) {
                 for _ in 0..lines_ahead {
                     prefetch(ahead);
                     ahead = ahead.wrapping_add(LANES);
                 }
-                let tile = dense::negated_product::<FMA>(values, depth, top..bottom, &strips[strip * depth..][..depth]);
-                let targets = &rows[left..(left + LANES).min(columns.end)];
+                let offset = targets[0] as usize - first;
                 let is_run = targets.get(LANES - 1) == Some(&(targets[0] + LANES as u32 - 1));
-                for (&row, sums) in rows[top..bottom].iter().zip(&tile) {
-                    let row = &mut block[place[row as usize] as usize * width..][..width];
-                    if is_run {
-                        dense::add_lanes(&mut row[targets[0] as usize - first..], sums);
-                    } else {
-                        targets.iter().zip(sums).for_each(|(&column, sum)| row[column as usize - first] += sum);
+                if is_run && bottom - top == TILE_ROWS {
+                    starts.iter().for_each(|start| prefetch(block.as_ptr().wrapping_add(start + offset + LANES)));
+                    let tile = dense::negated_product::<FMA>(left_rows, strip);
+                    for r in 0..TILE_ROWS {
+                        // SAFETY: `place` was just filled for these rows, and the targets are the panel's columns.
+                        dense::add_lanes(
+                            unsafe { block.get_unchecked_mut(starts[r] + offset..starts[r] + offset + LANES) },
+                            &tile[r],
+                        );
+                    }
+                } else {
+                    let tile = black_box(dense::negated_product::<FMA>(left_rows, strip));
+                    for (lane, &column) in targets.iter().enumerate() {
+                        for r in 0..TILE_ROWS {
+                            if top + r < bottom {
+                                // SAFETY: as above.
+                                unsafe {
+                                    *block.get_unchecked_mut(starts[r] + column as usize - first) += tile[r][lane]
+                                };
+                            }
+                        }
                     }
                 }
             }

@@ -13,6 +13,8 @@ use crate::Result;
 const TASKS: f64 = 256.0;
 /// Fewer entries than this are not worth waking a thread for.
 const LEAST_ENTRIES: f64 = 20_000.0;
+/// Nor are fewer nodes than this.
+const SHARED_NODES: usize = 1000;
 /// What a front costs beyond its entries, in entries.
 const FRONT_OVERHEAD: f64 = 32.0;
 
@@ -71,6 +73,11 @@ impl Schedule {
     pub fn try_upwards(&self, run: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
         self.stages.iter().try_for_each(|tasks| try_each(tasks.len(), |task| run(tasks[task].clone())))
     }
+
+    /// Runs every task, each after those above it.
+    pub fn try_downwards(&self, run: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        self.stages.iter().rev().try_for_each(|tasks| try_each(tasks.len(), |task| run(tasks[task].clone())))
+    }
 }
 
 /// Runs `job` on each of `0..count`, in parallel if there are several.
@@ -79,12 +86,22 @@ pub fn each(count: usize, job: impl Fn(usize) + Sync) {
     if count == 1 { job(0) } else { (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).for_each(&job) }
 }
 
+/// As [`each`], returning the results in order.
+pub fn map_each<R: Send>(count: usize, job: impl Fn(usize) -> R + Sync) -> Vec<R> {
+    if count == 1 { vec![job(0)] } else { (0..count).into_par_iter().with_max_len(1).map(&job).collect() }
+}
+
 /// As [`each`], returning the error of the first job that fails.
 pub fn try_each(count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
     if count == 1 {
         return job(0);
     }
     (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).find_map_first(|at| job(at).err()).map_or(Ok(()), Err)
+}
+
+/// Runs `job` on two inputs, side by side if they concern as many `nodes` as make that worthwhile.
+pub fn both<T: Send, R: Send>(nodes: usize, [a, b]: [T; 2], job: impl Fn(T) -> R + Sync) -> [R; 2] {
+    if nodes < SHARED_NODES { [job(a), job(b)] } else { rayon::join(|| job(a), || job(b)).into() }
 }
 
 /// Scratch memory that is made when a thread finds none free, and reused after.

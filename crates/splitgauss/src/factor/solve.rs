@@ -25,7 +25,7 @@ impl Factor {
     /// # Panics
     /// If `width` is not 1, 2, 4, 8, 16 or 32, or `x` has the wrong length.
     pub fn solve_lower(&self, x: &mut [f64], width: usize) {
-        let (block, layout) = (self.share(x, width), self.layout());
+        let (block, layout) = (self.share(x, width), self.symbolic().fitted_layout());
         for (stage, tasks) in layout.schedule.stages.iter().enumerate() {
             each(tasks.len(), |task| {
                 let task = &tasks[task];
@@ -42,7 +42,7 @@ impl Factor {
     /// # Panics
     /// If `width` is not 1, 2, 4, 8, 16 or 32, or `x` has the wrong length.
     pub fn solve_transpose(&self, x: &mut [f64], width: usize) {
-        let (block, layout) = (self.share(x, width), self.layout());
+        let (block, layout) = (self.share(x, width), self.symbolic().fitted_layout());
         for (stage, tasks) in layout.schedule.stages.iter().enumerate().rev() {
             each(tasks.len(), |task| {
                 let task = &tasks[task];
@@ -70,7 +70,7 @@ impl Factor {
         macro_rules! run {
             ($width:literal, $lanes:literal) => {
                 self.instructions.run(Sweep::<$width, $lanes> {
-                    layout: self.layout(),
+                    layout: self.symbolic().fitted_layout(),
                     values: &self.values,
                     x: x.as_ptr().cast(),
                     pass,
@@ -354,12 +354,16 @@ impl<const W: usize, const C: usize> Sweep<'_, W, C> {
     ) {
         let target = |j: usize| (targets.start + j).min(targets.end - 1);
         for lane in (0..W).step_by(C) {
-            let tile = subtract_products::<FMA, R, C>(
+            let tile = std::hint::black_box(subtract_products::<FMA, R, C>(
                 from_fn(|j| self.load(target(j), lane)),
                 depth,
                 #[inline(always)]
-                |p| (from_fn(|j| self.value(last - p * stride + j)), known(p, lane)),
-            );
+                |p| {
+                    // Loaded last, the multipliers go straight to their broadcasts and need no registers.
+                    let known = known(p, lane);
+                    (from_fn(|j| self.value(last - p * stride + j)), known)
+                },
+            ));
             // A spare row of the tile lands on the last target, which is then stored over it.
             for j in (0..R).rev() {
                 self.store(target(j), lane, tile[j]);

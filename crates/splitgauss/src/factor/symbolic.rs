@@ -1,9 +1,9 @@
 //! The part of a factorisation that depends only on the pattern.
 
 use super::fronts::amalgamate;
-use super::graph::Graph;
+use super::graph::{Graph, positions};
 use super::layout::{Layout, value_bytes};
-use super::ordering::best_tree;
+use super::ordering::{self, Ordered};
 use crate::Result;
 use crate::runtime::{Watch, memory};
 use crate::sparse::Symmetric;
@@ -28,6 +28,8 @@ impl Cost {
 /// A fill-reducing order and the structure of its factor, shared by all matrices with one pattern.
 pub struct Symbolic {
     order: Vec<u32>,
+    /// The row of the factor for each unknown.
+    pub(super) position: Vec<u32>,
     cost: Cost,
     /// A factor that does not fit is counted but not laid out, since its indices alone may not fit.
     layout: Result<Layout>,
@@ -37,13 +39,15 @@ impl Symbolic {
     /// Orders and analyses the pattern of `a`.
     pub fn new(a: &Symmetric, watch: &Watch) -> Result<Self> {
         watch.begin("ordering", 0);
-        let graph = Graph::of(a);
-        let tree = best_tree(&graph, watch)?;
-        let (fronts, order) = amalgamate(&tree);
+        let Ordered { graph, tree, names } = ordering::order(Graph::of(a), watch)?;
+        let (fronts, mut order) = amalgamate(&tree);
         let cost = Cost { entries: tree.entries(), flops: tree.flops(), bytes: value_bytes(&fronts) };
         let layout = cost.ensure_fits().and_then(|()| Layout::new(&graph, &order, &fronts, watch));
         watch.check()?;
-        Ok(Self { order, cost, layout })
+        if let Some(names) = names {
+            order.iter_mut().for_each(|node| *node = names[*node as usize]);
+        }
+        Ok(Self { position: positions(&order), order, cost, layout })
     }
 
     /// What the factor will cost.
@@ -58,6 +62,11 @@ impl Symbolic {
 
     pub(super) fn layout(&self) -> Result<&Layout> {
         self.layout.as_ref().map_err(Clone::clone)
+    }
+
+    /// The layout, for those who hold a factor that was built on it.
+    pub(super) fn fitted_layout(&self) -> &Layout {
+        self.layout.as_ref().expect("a factor is only built on a layout")
     }
 }
 
