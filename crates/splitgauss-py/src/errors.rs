@@ -1,6 +1,6 @@
 //! The library's errors as the package's exceptions.
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError};
 use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use splitgauss::Error;
@@ -18,6 +18,10 @@ pub fn exception(error: Error) -> PyErr {
         Error::Memory(message) => PyMemoryError::new_err(message),
         Error::Device(message) => DeviceError::new_err(message),
         Error::Interrupted => crate::observer::take_raised().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
+        Error::Callback(error) => match error.cause().downcast_ref::<PyErr>() {
+            Some(raised) => Python::attach(|py| raised.clone_ref(py)),
+            None => PyRuntimeError::new_err(error.cause().to_string()),
+        },
     }
 }
 

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 /// Why a job was refused or given up. Each message names the cause and, where there is one, the place.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -19,6 +21,33 @@ pub enum Error {
     /// An [`Observer`](crate::runtime::Observer) or a callback stopped the job.
     #[error("interrupted")]
     Interrupted,
+    /// A caller's own function failed. This carries its error, unchanged.
+    #[error("{}", .0.cause())]
+    Callback(CallbackError),
+}
+
+impl Error {
+    /// Wraps the error of a caller's own function, so that it comes out of the job as it went in.
+    pub fn callback(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Callback(CallbackError(cause.into().into()))
+    }
+}
+
+/// The error of a caller's own function. Only its clones are equal to it.
+#[derive(Clone, Debug)]
+pub struct CallbackError(Arc<dyn std::error::Error + Send + Sync>);
+
+impl CallbackError {
+    /// The original error, which `downcast_ref` turns back into its own type.
+    pub fn cause(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.0
+    }
+}
+
+impl PartialEq for CallbackError {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 /// The result of any fallible call in this crate.

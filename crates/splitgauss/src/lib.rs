@@ -24,7 +24,7 @@ pub mod iterate;
 
 pub mod gaussian;
 
-pub use error::{Error, Result};
+pub use error::{CallbackError, Error, Result};
 pub use gaussian::{Gaussian, Method, Options, Report};
 pub use noise::{Seed, Stream};
 pub use sparse::{Csr, Triangle};
