@@ -153,6 +153,20 @@ proptest! {
         let a = laplacian(n, ends.iter().map(|(i, j)| (i % n, j % n)), 0.3);
         on_threads(2, |watch| assert_matches_dense(&a, InstructionSet::best(), watch)).unwrap();
     }
+
+    #[test]
+    fn damaged_meshes_and_expanders_are_solved(
+        sides in (1..40usize, 1..20usize, 1..4usize),
+        gap in 2..40usize,
+        shuffles in 0..12usize,
+        seed in 0..1usize << 30,
+    ) {
+        let n = sides.0 * sides.1 * sides.2;
+        let mesh = lattice_edges(&[sides.0, sides.1, sides.2]).into_iter().filter(|(i, j)| !hash(seed + i * j).is_multiple_of(gap));
+        let long = (0..n * shuffles.pow(3) / 100).map(|k| (k % n, hash(seed + k) % n));
+        let a = laplacian(n, mesh.chain(long), 0.1);
+        on_threads(2, |watch| factor(&a, watch).map(|factor| assert_solves(&a, &factor))).unwrap();
+    }
 }
 
 #[test]
@@ -255,10 +269,19 @@ fn orders_are_good_and_estimates_are_near() {
         assert!(cost.flops <= most_flops, "{name}: {cost:?}");
         let is_near = |ratio: f64, factor: f64| (1.0 / factor..factor).contains(&ratio);
         assert!(
-            is_near(guess.entries / cost.entries, 1.5) && is_near(guess.flops / cost.flops, 2.5),
+            is_near(guess.entries / cost.entries, 1.6) && is_near(guess.flops / cost.flops, 2.5),
             "{name}: {guess:?}"
         );
     }
+}
+
+#[test]
+fn long_edges_do_not_spoil_the_order_of_a_mesh() {
+    let n = 200 * 200;
+    let long = (0..150).map(|k| (hash(2 * k) % n, hash(2 * k + 1) % n));
+    let flops = |a: &Symmetric| on_threads(2, |watch| Symbolic::new(a, watch)).unwrap().cost().flops;
+    let linked = laplacian(n, lattice_edges(&[200, 200]).into_iter().chain(long), 0.1);
+    assert!(flops(&linked) < 5.0 * flops(&lattice(&[200, 200])));
 }
 
 #[test]

@@ -118,8 +118,10 @@ pub fn subtract_product<const FMA: bool>(
         for (p, step) in strip.iter_mut().enumerate() {
             // Lanes past the end of a row take what follows it, and their sums are dropped.
             let rest = &right[p * width + index * LANES..];
-            step.0 =
-                rest.first_chunk().copied().unwrap_or_else(|| from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0)));
+            match rest.first_chunk() {
+                Some(whole) => step.0 = *whole,
+                None => step.0[..rest.len()].copy_from_slice(rest),
+            }
         }
     }
     for top in (0..height).step_by(TILE_ROWS) {
@@ -137,8 +139,8 @@ pub fn subtract_product<const FMA: bool>(
                         [[0.0; LANES]; TILE_ROWS],
                         strip.len(),
                         #[inline(always)]
-                        // SAFETY: the slice was just cut to end with the last of these values.
-                        |p| (from_fn(|r| unsafe { *values.get_unchecked(p * height + r) }), strip[p].0),
+                        // SAFETY: `p` is within the strip, and the slice was cut to end with the last of these values.
+                        |p| unsafe { (from_fn(|r| *values.get_unchecked(p * height + r)), strip.get_unchecked(p).0) },
                     )
                 }
             };

@@ -5,7 +5,6 @@
 
 use super::Cost;
 use super::graph::Graph;
-use super::ordering::dense_row_length;
 use crate::sparse::Symmetric;
 
 /// The larger ball holds one node in this many, and the smaller one in this many of the larger's.
@@ -27,20 +26,27 @@ const BYTES_PER_ENTRY: f64 = 10.0;
 /// A guess at what [`Symbolic::new`](super::Symbolic::new) would find, from about a quarter of the pattern.
 ///
 /// It is made for meshes, lattices, trees and crossed effects. It can be far too high for a graph
-/// that is none of these, such as a sparse network or a tree of cliques.
+/// that is none of these, such as a sparse network or a tree of cliques, and too low for a mesh with long edges.
 pub fn estimate(a: &Symmetric) -> Cost {
-    let (graph, n) = (Graph::of(a), a.size());
-    let longest = dense_row_length(&graph);
-    let states: Vec<State> =
-        (0..n).map(|row| if a.row_len(row) > longest { State::Dense } else { State::Outside }).collect();
+    guess(&Graph::of(a))
+}
+
+/// As [`estimate`], for a graph in any numbering.
+pub fn guess(graph: &Graph) -> Cost {
+    let (n, links, longest) = (graph.size(), graph.targets.len() as f64, graph.dense_row_length());
+    let states: Vec<State> = graph
+        .starts
+        .windows(2)
+        .map(|ends| if ends[1] - ends[0] > longest { State::Dense } else { State::Outside })
+        .collect();
     let dense: Vec<u32> = (0..n as u32).filter(|&row| states[row as usize] == State::Dense).collect();
     let (border, rest) = (dense.len() as f64, (n - dense.len()) as f64);
     // No separator need be much larger than a third of the edges that a spanning tree leaves out.
-    let cycles = (a.nnz() as f64 - rest) / 2.0 - graph.links(&dense) as f64 - rest;
+    let cycles = (links - rest) / 2.0 - graph.links(&dense) as f64 - rest;
     let widest = 1.0 + cycles.max(0.0) / 3.0;
 
     let budget = (n / OUTER_SHARE).max(LEAST_BALL).min(n + 1);
-    let mut probe = Probe { graph: &graph, states, ball: vec![0; budget], queue: vec![0; budget] };
+    let mut probe = Probe { graph, states, ball: vec![0; budget], queue: vec![0; budget] };
     let (mut total, mut seeds, mut visited) = (Tally::default(), 0.0, 0);
     for seed in scattered(n, SEEDS) {
         if visited >= budget / 2 || probe.states[seed as usize] == State::Dense {
@@ -55,9 +61,9 @@ pub fn estimate(a: &Symmetric) -> Cost {
         let mut tally = Tally::default();
         if size >= LEAST_BALL && (growth > MESH_GROWTH || separator > widest) {
             // Without geometry, the nodes of low degree go almost free and leave the others a clique.
-            let clique = (whole * hub_share(&graph)).min(separator).min(widest);
+            let clique = (whole * hub_share(graph)).min(separator).min(widest);
             tally.add(1.0, clique, border);
-            tally.add(whole - clique, 1.0, (a.nnz() as f64 / n as f64 - 1.0) / 2.0);
+            tally.add(whole - clique, 1.0, (links / n as f64 - 1.0) / 2.0);
         } else {
             let touched = if size == budget { border } else { probe.dense_links(size).min(border) };
             tally.dissect(whole, separator, growth, touched);
@@ -72,7 +78,7 @@ pub fn estimate(a: &Symmetric) -> Cost {
     let scale = rest / f64::max(seeds, 1.0);
     total = Tally { entries: total.entries * scale, flops: total.flops * scale };
     total.add(1.0, border, 0.0);
-    let entries = total.entries.max((a.nnz() + n) as f64 / 2.0);
+    let entries = total.entries.max((links + n as f64) / 2.0);
     Cost { entries, flops: total.flops.max(entries * entries / n as f64), bytes: BYTES_PER_ENTRY * entries }
 }
 

@@ -78,6 +78,13 @@ impl<'a> Graph<'a> {
         Graph { starts: starts.into(), targets: targets.into() }
     }
 
+    /// The length past which a row is ordered last, and kept out of every search.
+    pub fn dense_row_length(&self) -> usize {
+        let n = self.size() as f64;
+        let mean = self.targets.len() as f64 / n;
+        (4.0 * mean).max(n.sqrt().min(40.0 * mean)).max(16.0) as usize
+    }
+
     /// The total length of these nodes' lists.
     pub fn links(&self, nodes: &[u32]) -> usize {
         nodes.iter().map(|&node| self.neighbours(node).len()).sum()

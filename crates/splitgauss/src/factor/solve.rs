@@ -12,12 +12,15 @@ use super::layout::{Layout, Panel};
 use super::schedule::{Shared, each};
 use crate::runtime::simd::{Kernel, mul_add};
 
-/// Rows of a panel that are kept in the first-level cache while tiles pass over them.
-const CACHED_VALUES: usize = 2048;
+/// The most rows of a panel that tiles pass over together, so that they stay in the first-level cache.
+const CACHED_ROWS: usize = 64;
 /// How many values ahead of its use the factor is fetched.
 const FETCH_AHEAD: usize = 1024;
-/// A path is shared between threads in up to this many pieces.
-const PATH_PIECES: usize = 64;
+/// A path has at most this many legs, each a multiple of `LEG_PANELS` long.
+const MOST_LEGS: usize = 8;
+const LEG_PANELS: usize = 4;
+/// A leg is shared between threads in up to this many pieces.
+const LEG_PIECES: usize = 64;
 
 impl Factor {
     /// Replaces `x` by L⁻¹x. It holds a row of `width` values for each row of the factor, in the factor's order.
@@ -29,10 +32,13 @@ impl Factor {
         for (stage, tasks) in layout.schedule.stages.iter().enumerate() {
             each(tasks.len(), |task| {
                 let task = &tasks[task];
-                if stage > 0 {
-                    in_pieces(task, |panels| self.pass(block, width, Pass::Collect, panels, task));
+                if stage == 0 {
+                    return self.pass(block, width, Pass::Forward, task.clone(), task);
                 }
-                self.pass(block, width, Pass::Forward, task.clone(), task);
+                for leg in legs(task) {
+                    in_pieces(&leg, |panels| self.pass(block, width, Pass::Collect, panels, &leg));
+                    self.pass(block, width, Pass::Forward, leg.clone(), &leg);
+                }
             });
         }
     }
@@ -46,16 +52,13 @@ impl Factor {
         for (stage, tasks) in layout.schedule.stages.iter().enumerate().rev() {
             each(tasks.len(), |task| {
                 let task = &tasks[task];
-                if stage > 0 {
-                    in_pieces(task, |panels| self.pass(block, width, Pass::Receive, panels, task));
+                if stage == 0 {
+                    return self.pass(block, width, Pass::Backward, task.clone(), task);
                 }
-                self.pass(
-                    block,
-                    width,
-                    if stage > 0 { Pass::BackwardWithin } else { Pass::Backward },
-                    task.clone(),
-                    task,
-                );
+                for leg in legs(task).rev() {
+                    in_pieces(&leg, |panels| self.pass(block, width, Pass::Receive, panels, &leg));
+                    self.pass(block, width, Pass::BackwardWithin, leg.clone(), &leg);
+                }
             });
         }
     }
@@ -90,8 +93,14 @@ impl Factor {
     }
 }
 
+/// Cuts a path into legs, each taken as a task, since only a task's own diagonal block is left to one thread.
+fn legs(path: &Range<usize>) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    let (length, end) = (path.len().div_ceil(MOST_LEGS).next_multiple_of(LEG_PANELS), path.end);
+    path.clone().step_by(length).map(move |start| start..end.min(start + length))
+}
+
 fn in_pieces(task: &Range<usize>, run: impl Fn(Range<usize>) + Sync) {
-    let pieces = task.len().min(PATH_PIECES);
+    let pieces = task.len().min(LEG_PIECES);
     let edge = |piece: usize| task.start + task.len() * piece / pieces;
     each(pieces, |piece| run(edge(piece)..edge(piece + 1)));
 }
@@ -99,7 +108,7 @@ fn in_pieces(task: &Range<usize>, run: impl Fn(Range<usize>) + Sync) {
 /// Every pass writes only to the rows of x that are its panels' columns, and reads beside them only finished rows.
 #[derive(Clone, Copy)]
 enum Pass {
-    /// Applies the updates that come from earlier stages.
+    /// Applies the updates that come from before the task.
     Collect,
     /// Solves with the task's own diagonal block of L.
     Forward,
@@ -285,7 +294,8 @@ impl<const W: usize, const C: usize> Sweep<'_, W, C> {
     #[inline(always)]
     fn backward_rows<const FMA: bool>(&self, panel: &Panel, part: Range<usize>) {
         let width = panel.width();
-        let step = if W < LANES { CACHED_VALUES / LANES / width.div_ceil(LANES).max(4) } else { CACHED_VALUES / 32 };
+        // A narrow block is bound by memory, which streams best a few whole rows at a time.
+        let step = if W < LANES { CACHED_ROWS.min(4 * CACHED_ROWS / width.div_ceil(LANES)) } else { CACHED_ROWS };
         let mut bottom = part.end;
         while bottom > part.start {
             let top = bottom.saturating_sub(step).max(part.start);

@@ -170,7 +170,8 @@ impl<F: Fn() -> Scratch + Sync> Dissection<'_, F> {
             self.mark(nodes, sides, &mut scratch.nodes);
             sizes = self.tighten(rough, scratch);
         }
-        let work = f64::from(sizes[usize::from(SEPARATOR)]).powi(3);
+        // A lopsided cut counts as the even cut that would be as bad.
+        let work = (f64::from(badness(sizes)) * (nodes.len() as f64 / 2.0).powi(2)).min(nodes.len() as f64).powi(3);
         let is_trusted = trial.losses >= MOST_LOSSES && badness(sizes).is_finite();
         if is_trusted || work < trial.threshold * self.degree * nodes.len() as f64 {
             return Ok(sizes);

@@ -12,6 +12,7 @@ mod separator;
 use std::ops::Range;
 
 use self::dissection::Method;
+use super::estimate::guess;
 use super::graph::Graph;
 use super::tree::Tree;
 use crate::Result;
@@ -21,6 +22,8 @@ use crate::runtime::{Watch, memory};
 const MESH_SPREAD: f64 = 0.25;
 /// Past this many flops for each entry of A, a factor costs more than a careful dissection.
 const COSTLY_FLOPS: f64 = 5000.0;
+/// A costly mesh is ordered again if its flops are this many times those expected.
+const SUSPECT_RATIO: f64 = 3.0;
 
 /// An ordered graph.
 pub struct Ordered<'a> {
@@ -45,16 +48,21 @@ pub fn order<'a>(graph: Graph<'a>, watch: &Watch) -> Result<Ordered<'a>> {
         dissection::order(&graph, &components, method, watch)
             .map(|(order, pieces)| Tree::new(&graph, &order, components[0].start, pieces))
     };
-    let tree = if is_mesh_like(&graph, components[0].start..components[components.len() - 1].end) {
-        tree_by(Method::LevelSets)?
-    } else {
-        let greedy = tree_by(Method::MinimumDegree)?;
-        if greedy.flops() < COSTLY_FLOPS * graph.targets.len() as f64 {
-            greedy
-        } else {
-            std::cmp::min_by(greedy, tree_by(Method::Multilevel)?, |a, b| a.flops().total_cmp(&b.flops()))
+    let is_mesh = is_mesh_like(&graph, components[0].start..components[components.len() - 1].end);
+    let mut tree = tree_by(if is_mesh { Method::LevelSets } else { Method::MinimumDegree })?;
+    let rivals: &[Method] = if is_mesh { &[Method::MinimumDegree, Method::Multilevel] } else { &[Method::Multilevel] };
+    for &method in rivals {
+        // A few long edges spoil every distance, and a mesh then costs far more than its shape explains.
+        let flops = tree.flops();
+        if flops < COSTLY_FLOPS * graph.targets.len() as f64 || is_mesh && flops < SUSPECT_RATIO * guess(&graph).flops {
+            break;
         }
-    };
+        let rival = tree_by(method)?;
+        if rival.flops() < flops {
+            tree = rival;
+        }
+    }
+    watch.check()?;
     Ok(Ordered { graph, tree, names: Some(names) })
 }
 
@@ -64,18 +72,11 @@ fn is_mesh_like(graph: &Graph, core: Range<usize>) -> bool {
     degrees.map(|degree| (degree - mean).powi(2)).sum::<f64>() <= (MESH_SPREAD * mean).powi(2) * core.len() as f64
 }
 
-/// The length past which a row is ordered last, and kept out of every search.
-pub fn dense_row_length(graph: &Graph) -> usize {
-    let n = graph.size() as f64;
-    let mean = graph.targets.len() as f64 / n;
-    (4.0 * mean).max(n.sqrt().min(40.0 * mean)).max(16.0) as usize
-}
-
 /// Lists the nodes that peel off with no fill, then each component of the rest, then the dense rows.
 ///
 /// Returns the list and the places of the components in it.
 fn arrange(graph: &Graph) -> (Vec<u32>, Vec<Range<usize>>) {
-    let (n, longest) = (graph.size(), dense_row_length(graph));
+    let (n, longest) = (graph.size(), graph.dense_row_length());
     // The neighbours that a node has left, counting itself, or 0 once it is listed.
     let mut left: Vec<u32> = graph.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32).collect();
     let dense: Vec<u32> = (0..n as u32).filter(|&node| left[node as usize] as usize > longest).collect();
