@@ -149,7 +149,10 @@ proptest! {
     })]
 
     #[test]
-    fn random_graphs_match_dense_algebra(n in 1..130usize, ends in prop::collection::vec(any::<(usize, usize)>(), 0..400)) {
+    fn random_graphs_match_dense_algebra(
+        n in 1..180usize,
+        ends in prop::collection::vec(any::<(usize, usize)>(), 0..400),
+    ) {
         let a = laplacian(n, ends.iter().map(|(i, j)| (i % n, j % n)), 0.3);
         on_threads(2, |watch| assert_matches_dense(&a, InstructionSet::best(), watch)).unwrap();
     }
@@ -162,7 +165,8 @@ proptest! {
         seed in 0..1usize << 30,
     ) {
         let n = sides.0 * sides.1 * sides.2;
-        let mesh = lattice_edges(&[sides.0, sides.1, sides.2]).into_iter().filter(|(i, j)| !hash(seed + i * j).is_multiple_of(gap));
+        let whole = lattice_edges(&[sides.0, sides.1, sides.2]);
+        let mesh = whole.into_iter().filter(|(i, j)| !hash(seed + i * j).is_multiple_of(gap));
         let long = (0..n * shuffles.pow(3) / 100).map(|k| (k % n, hash(seed + k) % n));
         let a = laplacian(n, mesh.chain(long), 0.1);
         on_threads(2, |watch| factor(&a, watch).map(|factor| assert_solves(&a, &factor))).unwrap();

@@ -189,7 +189,8 @@ impl Job<'_> {
             let width = panel.width();
             if let Err(column) = dense::cholesky::<FMA>(&mut block[..width * width], width, &mut scratch.strips) {
                 return Err(Error::NotPositiveDefinite(format!(
-                    "the precision is indefinite or singular: the Cholesky pivot of row {} is not positive, counting from 0",
+                    "the precision is indefinite or singular: the Cholesky pivot of row {} is not positive, \
+                     counting from 0",
                     self.order[panel.columns().start + column]
                 )));
             }
