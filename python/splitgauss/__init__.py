@@ -1,10 +1,12 @@
 """Draws from very large Gaussians given by a precision matrix."""
 
+from . import splittings
 from ._core import __version__
 from ._errors import ConvergenceError, DeviceError, InputError, NotPositiveDefiniteError
 from ._files import read_matrix
 from ._gaussian import Gaussian
 from ._report import Report
+from ._solve import Solution, solve
 
 __all__ = [
     "ConvergenceError",
@@ -13,6 +15,9 @@ __all__ = [
     "InputError",
     "NotPositiveDefiniteError",
     "Report",
+    "Solution",
     "__version__",
     "read_matrix",
+    "solve",
+    "splittings",
 ]

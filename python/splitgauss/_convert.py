@@ -107,3 +107,21 @@ def key(rng: RngLike) -> int:
     except (TypeError, ValueError) as error:
         raise InputError(f"rng must be a seed, a Generator or None, not {rng!r}: {error}") from None
     return int(generator.integers(2**64, dtype=np.uint64))
+
+
+def optional_real(name: str, value: Any) -> float | None:
+    """A real number, or None for one that is to be tuned."""
+    if value is None:
+        return None
+    array = doubles(name, value)
+    if array.ndim:
+        raise InputError(f"{name} must be a number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def indices(name: str, values: Any) -> NDArray[np.int64]:
+    """A flat array of whole numbers, none negative."""
+    array = np.asarray(values if isinstance(values, np.ndarray) or not np.iterable(values) else list(values))
+    if array.size and (array.dtype.kind not in "iu" or array.min() < 0):
+        raise InputError(f"{name} must hold whole numbers from 0 up, not {values!r}")
+    return array.astype(np.int64).ravel()

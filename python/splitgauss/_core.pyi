@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from ._convert import Doubles, Matrix
 from ._progress import Display
+from .splittings import Splitting
 
 __version__: str
 
@@ -47,4 +48,16 @@ class Gaussian:
     def plan(self) -> dict[str, Any] | None: ...
 
 def read_matrix(path: str | PathLike[str]) -> sp.csr_array: ...
+def check_splitting(splitting: Splitting) -> None: ...
+def solve(
+    matrix: Matrix,
+    triangle: str | None,
+    rhs: Doubles,
+    splitting: Splitting,
+    acceleration: str | None,
+    rtol: float,
+    max_iterations: int | None,
+    threads: int | None,
+    display: Display | None,
+) -> tuple[Doubles, Doubles, float | None]: ...
 def main(arguments: list[str]) -> int: ...

@@ -5,6 +5,7 @@ mod errors;
 mod files;
 mod gaussian;
 mod observer;
+mod splittings;
 
 use pyo3::prelude::*;
 
@@ -20,5 +21,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<gaussian::Gaussian>()?;
     module.add_class::<gaussian::Options>()?;
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
+    module.add_function(wrap_pyfunction!(splittings::check_splitting, module)?)?;
+    module.add_function(wrap_pyfunction!(splittings::solve, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -26,5 +26,7 @@ pub mod gaussian;
 
 pub use error::{CallbackError, Error, Result};
 pub use gaussian::{Gaussian, Method, Options, Report};
+pub use iterate::{Acceleration, Solver};
 pub use noise::{Seed, Stream};
 pub use sparse::{Csr, Triangle};
+pub use splitting::Scheme;

@@ -2,8 +2,21 @@
 
 mod cg;
 mod chebyshev;
+mod krylov;
 mod lanczos;
+mod loaded;
+mod polynomial;
+mod rate;
+mod relaxation;
+mod solve;
+mod spectrum;
 
 pub use cg::ConjugateGradients;
 pub use chebyshev::Chebyshev;
+pub use krylov::Krylov;
 pub use lanczos::Lanczos;
+pub use loaded::Loaded;
+pub use polynomial::Polynomial;
+pub use rate::Rate;
+pub use solve::{Acceleration, Solution, Solver};
+pub use spectrum::{Density, Preconditioned, Spectrum};

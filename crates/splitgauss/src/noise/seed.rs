@@ -1,4 +1,4 @@
-use super::Stream;
+use super::{Noise, Stream};
 
 /// A seed, which gives the same draws from Rust, Python and the command line.
 ///
@@ -10,6 +10,14 @@ pub struct Seed(pub u64);
 impl From<Seed> for Stream {
     fn from(seed: Seed) -> Self {
         Self::from_key(first_pcg64_output(spread(seed.0)))
+    }
+}
+
+impl Noise<'_> {
+    /// For noise that another generator makes: a seed for one column, and what to multiply its result by.
+    pub fn seed(&self, column: usize) -> (u64, f64) {
+        let [low, high] = self.stream.child(self.first_draw.wrapping_add(column as u64)).key;
+        (u64::from(high) << 32 | u64::from(low), self.deviation)
     }
 }
 

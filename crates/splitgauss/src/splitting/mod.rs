@@ -4,11 +4,20 @@
 //! with Chebyshev acceleration.
 
 mod cholesky;
+mod custom;
+mod jacobi;
 mod multigrid;
+mod scheme;
+mod sor;
 mod ssor;
 
 pub use cholesky::Cholesky;
+pub use custom::{Custom, CustomSplitting};
+pub use jacobi::Jacobi;
 pub use multigrid::{LevelSize, Multigrid};
+pub(crate) use scheme::significant;
+pub use scheme::{Blocks, Relaxation, Scheme};
+pub use sor::Sor;
 pub use ssor::Ssor;
 
 use crate::Result;
@@ -51,6 +60,29 @@ pub trait Preconditioner: Send + Sync {
 
     /// `out` ← N(0, V), made from `noise`.
     fn draw(&self, noise: Noise, out: &mut Block, scratch: &Scratch) -> Result<()>;
+}
+
+/// `out` ← x + M⁻¹(b − Ax + `noise`): a step of any splitting, from a solve with its M.
+fn correct(
+    a: &dyn Operator,
+    m: &dyn Preconditioner,
+    input: Input,
+    noise: Option<&Block>,
+    out: &mut Block,
+    scratch: &Scratch,
+) -> Result<()> {
+    let mut residual = scratch.like(out)?;
+    input.x.map(|x| a.apply(x, &mut residual, scratch)).transpose()?;
+    let keep = input.x.map(|_| (-1.0).into());
+    match (input.rhs, noise) {
+        (Some(b), Some(noise)) => residual.combine(keep, &[(1.0.into(), b), (1.0.into(), noise)]),
+        (b, noise) => residual.combine(keep, b.or(noise).map(|term| (1.0.into(), term)).as_slice()),
+    }
+    m.precondition(&residual, out, scratch)?;
+    if let Some(x) = input.x {
+        out.update(1.0, 1.0, x);
+    }
+    Ok(())
 }
 
 /// The noise of a cycle's two passes, which are independent of each other.

@@ -1,0 +1,296 @@
+//! The eigenvalues of VA: their extremes, and sums of functions over them.
+//!
+//! A small problem is read off densely. A large one goes through the Lanczos process in the inner
+//! product of A, in which VA is self-adjoint:
+//!
+//! ```text
+//! βₖ₊₁ qₖ₊₁ = VAqₖ − αₖ qₖ − βₖ qₖ₋₁,   αₖ = (Aqₖ)ᵀVAqₖ,   qₖᵀAqₖ = 1
+//! ```
+//!
+//! From q₀ ~ N(0, V), the expectation of q₀ᵀA f(VA) q₀ is Σ λ f(λ), which Gauss's rule estimates
+//! (Golub and Meurant 2010).
+
+use std::mem::swap;
+
+use faer::{Mat, Side, c64};
+
+use crate::backend::{Block, Lease, Scalars, Scratch};
+use crate::noise::{Noise, Stream};
+use crate::sparse::Order;
+use crate::splitting::{Operator, Preconditioner};
+use crate::{Error, Result};
+
+/// Problems up to this size are solved densely.
+pub(super) const DENSE: usize = 200;
+/// A remainder this much smaller than its vector is rounding: the subspace is invariant.
+pub(super) const BREAKDOWN: f64 = 1e-11;
+/// The largest eigenvalue lies in a cluster, and its last digits are not worth more steps than this.
+const TOP_STEPS: usize = 400;
+const MOST_STEPS: usize = 200_000;
+const QUADRATURE_STEPS: usize = 48;
+/// Probes times unknowns. A sum over the spectrum is then right to half a percent.
+const PROBED_ENTRIES: usize = 100_000;
+
+/// Fixed noise, so that what is found depends on the matrix alone.
+pub(super) fn probe_noise(first: u64) -> Noise<'static> {
+    Noise::new(Stream::from_key(0x6c61_6e63_7a6f_7321), first)
+}
+
+/// The least and the largest eigenvalue of VA.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spectrum {
+    /// The least.
+    pub least: f64,
+    /// The largest.
+    pub largest: f64,
+}
+
+impl Spectrum {
+    /// The spectral radius of I − VA.
+    pub fn rate(&self) -> f64 {
+        (1.0 - self.least).abs().max((1.0 - self.largest).abs())
+    }
+
+    /// The factor by which a step of Chebyshev acceleration shrinks the error.
+    pub fn chebyshev_rate(&self) -> f64 {
+        let root = (self.least / self.largest).sqrt();
+        (1.0 - root) / (1.0 + root)
+    }
+}
+
+/// A rule for sums over the eigenvalues of VA.
+#[derive(Clone, Debug)]
+pub struct Density {
+    /// Eigenvalues, each with the number of modes that it stands for.
+    pub nodes: Vec<(f64, f64)>,
+    /// Whether the nodes are the eigenvalues themselves, so that the rule holds for functions that oscillate.
+    pub resolved: bool,
+}
+
+/// A precision with its preconditioner.
+#[derive(Clone, Copy)]
+pub struct Preconditioned<'a> {
+    /// A.
+    pub operator: &'a dyn Operator,
+    /// V.
+    pub preconditioner: &'a dyn Preconditioner,
+    /// The rows of their blocks.
+    pub size: usize,
+}
+
+impl Preconditioned<'_> {
+    /// `out` ← VA `x`.
+    pub fn apply(&self, x: &Block, out: &mut Block, scratch: &Scratch) -> Result<()> {
+        let mut product = scratch.like(x)?;
+        self.operator.apply(x, &mut product, scratch)?;
+        self.preconditioner.precondition(&product, out, scratch)
+    }
+
+    /// The extreme eigenvalues, once they change by less than a relative `tolerance`. This is an
+    /// estimate from inside, for tuning and analysis, and no bound.
+    pub fn spectrum(&self, tolerance: f64, scratch: &Scratch) -> Result<Spectrum> {
+        if self.size <= DENSE {
+            let values = self.dense(scratch)?;
+            return Ok(Spectrum { least: values[0], largest: values[values.len() - 1] });
+        }
+        let (mut process, mut last) = (Process::new(self, 0, 1, scratch)?, Spectrum { least: 0.0, largest: 0.0 });
+        loop {
+            for _ in 0..8 + process.columns[0].len() / 4 {
+                process.advance()?;
+            }
+            let steps = &process.columns[0];
+            let found = Spectrum { least: eigenvalue(steps, 0), largest: eigenvalue(steps, steps.len() - 1) };
+            if !(found.least > 0.0) {
+                return Err(not_definite());
+            }
+            let settled = |now: f64, before: f64| (now - before).abs() <= tolerance * now + 1e-15 * found.largest;
+            let top_is_known = settled(found.largest, last.largest) || steps.len() > TOP_STEPS;
+            if process.is_finished() || (settled(found.least, last.least) && top_is_known) {
+                return Ok(found);
+            }
+            if steps.len() > MOST_STEPS {
+                return Err(Error::Convergence(format!(
+                    "the least eigenvalue was under {:.1e} and still falling after {MOST_STEPS} Lanczos steps",
+                    found.least
+                )));
+            }
+            last = found;
+        }
+    }
+
+    /// The largest eigenvalue to about three digits, from below. It takes few steps however small the least is.
+    pub fn largest(&self, scratch: &Scratch) -> Result<f64> {
+        if self.size <= DENSE {
+            return Ok(self.spectrum(0.0, scratch)?.largest);
+        }
+        let mut process = Process::new(self, 0, 1, scratch)?;
+        (0..2 * QUADRATURE_STEPS).try_for_each(|_| process.advance())?;
+        Ok(eigenvalue(&process.columns[0], process.columns[0].len() - 1))
+    }
+
+    /// A rule for sums over all the eigenvalues, of functions that vanish at zero.
+    pub fn density(&self, scratch: &Scratch) -> Result<Density> {
+        if self.size <= DENSE {
+            let nodes = self.dense(scratch)?.into_iter().map(|value| (value, 1.0)).collect();
+            return Ok(Density { nodes, resolved: true });
+        }
+        let wanted = PROBED_ENTRIES.div_ceil(self.size).min(128);
+        let width = scratch.backend().width_for(wanted);
+        let probes = wanted.next_multiple_of(width);
+        let mut density = Density { nodes: Vec::new(), resolved: true };
+        for first in (0..probes).step_by(width) {
+            let mut process = Process::new(self, first as u64, width, scratch)?;
+            (0..QUADRATURE_STEPS).try_for_each(|_| process.advance())?;
+            density.resolved &= process.is_finished();
+            for (column, steps) in process.columns.iter().enumerate() {
+                let entry = |i: usize, j: usize| match i.abs_diff(j) {
+                    0 => steps[i].0,
+                    1 => steps[i.min(j)].1,
+                    _ => 0.0,
+                };
+                let (values, vectors) = symmetric_eigen(&Mat::from_fn(steps.len(), steps.len(), entry))?;
+                let mass = process.mass[column] / probes as f64;
+                let nodes = values.iter().enumerate().filter(|node| *node.1 > 0.0);
+                density.nodes.extend(nodes.map(|(k, &value)| (value, mass * vectors[(0, k)].powi(2) / value)));
+            }
+        }
+        Ok(density)
+    }
+
+    /// The eigenvalues in increasing order, without the zeros that constraints leave.
+    fn dense(&self, scratch: &Scratch) -> Result<Vec<f64>> {
+        let values = dense_eigenvalues(self.operator, self.size, &|x, out| self.apply(x, out, scratch), scratch)?;
+        let floor = 4e-15 * values.iter().fold(0.0, |most, value| value.re.abs().max(most));
+        let mut values: Vec<f64> = values.iter().map(|value| value.re).filter(|value| value.abs() > floor).collect();
+        values.sort_by(f64::total_cmp);
+        if values.first().is_some_and(|&least| least > 0.0) { Ok(values) } else { Err(not_definite()) }
+    }
+}
+
+/// A linear map on blocks.
+pub(super) type Map<'a> = &'a dyn Fn(&Block, &mut Block) -> Result<()>;
+
+/// All the eigenvalues of `map`. The diagonal of `a` balances it, in case the unknowns have mixed units.
+pub(super) fn dense_eigenvalues(a: &dyn Operator, n: usize, map: Map, scratch: &Scratch) -> Result<Vec<c64>> {
+    let read = |map: Map| -> Result<Vec<f64>> {
+        let mut columns: Vec<f64> = (0..n * n).map(|at| f64::from(at % (n + 1) == 0)).collect();
+        for columns in columns.chunks_mut(n * scratch.backend().width_for(n)) {
+            let units = scratch.upload(n, columns, &Order::NATURAL, None)?;
+            let mut out = scratch.like(&units)?;
+            map(&units, &mut out)?;
+            out.download(0, columns, &Order::NATURAL, None);
+        }
+        Ok(columns)
+    };
+    let (entries, precision) = (read(map)?, read(&|x, out| a.apply(x, out, scratch))?);
+    let unit = |i: usize| Some(precision[i * (n + 1)]).filter(|&entry| entry > 0.0).map_or(1.0, f64::sqrt);
+    general_eigenvalues(&Mat::from_fn(n, n, |i, j| entries[j * n + i] * unit(i) / unit(j)))
+}
+
+pub(super) fn general_eigenvalues(matrix: &Mat<f64>) -> Result<Vec<c64>> {
+    matrix.is_all_finite().then(|| matrix.eigenvalues().ok()).flatten().ok_or_else(no_eigenvalues)
+}
+
+/// The eigenvalues and eigenvectors of the symmetric matrix whose lower half this is.
+pub(super) fn symmetric_eigen(matrix: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
+    let eigen = matrix.self_adjoint_eigen(Side::Lower).map_err(|_| no_eigenvalues())?;
+    Ok((eigen.S().column_vector().iter().copied().collect(), eigen.U().to_owned()))
+}
+
+fn no_eigenvalues() -> Error {
+    Error::Convergence("the eigenvalues of the iteration could not be found".into())
+}
+
+pub(super) fn not_definite() -> Error {
+    Error::NotPositiveDefinite("the precision, or its preconditioner, is indefinite or singular".into())
+}
+
+/// Eigenvalue number `index`, from the least, of the tridiagonal matrix with rows (αₖ, βₖ₊₁), by Sturm's count.
+fn eigenvalue(steps: &[(f64, f64)], index: usize) -> f64 {
+    let count_under = |t: f64| {
+        let (mut pivot, mut beta, mut count) = (1.0, 0.0, 0);
+        for &(alpha, next) in steps {
+            pivot = alpha - t - beta / pivot * beta;
+            pivot = if pivot == 0.0 { f64::MIN_POSITIVE } else { pivot };
+            (beta, count) = (next, count + usize::from(pivot < 0.0));
+        }
+        count
+    };
+    let bound = steps.iter().fold(0.0, |most, step| (step.0.abs() + 4.0 * step.1).max(most)) * 2.0;
+    let (mut low, mut high) = (-bound, bound);
+    for _ in 0..64 {
+        let middle = 0.5 * (low + high);
+        if count_under(middle) > index { high = middle } else { low = middle }
+    }
+    0.5 * (low + high)
+}
+
+/// The Lanczos process on each column of a block. `q` is kept unnormalised, with its length in `norm`.
+struct Process<'a> {
+    problem: &'a Preconditioned<'a>,
+    scratch: &'a Scratch<'a>,
+    previous: Lease<'a>,
+    q: Lease<'a>,
+    aq: Lease<'a>,
+    work: Lease<'a>,
+    /// The A-norm of `q`, or zero for a column that has finished.
+    norm: Scalars,
+    previous_norm: Scalars,
+    /// q₀ᵀAq₀.
+    mass: Scalars,
+    /// Each column's (αₖ, βₖ₊₁).
+    columns: Vec<Vec<(f64, f64)>>,
+}
+
+impl<'a> Process<'a> {
+    fn new(problem: &'a Preconditioned, first: u64, width: usize, scratch: &'a Scratch) -> Result<Self> {
+        let block = || scratch.block(problem.size, width);
+        let (mut previous, mut q, mut aq, mut work) = (block()?, block()?, block()?, block()?);
+        // A custom splitting cannot draw, and any start will do for its extremes.
+        match problem.preconditioner.draw(probe_noise(first), &mut q, scratch) {
+            Err(Error::Input(_)) => {
+                work.add_noise(None, probe_noise(first));
+                problem.preconditioner.precondition(&work, &mut q, scratch)?;
+            }
+            outcome => outcome?,
+        }
+        problem.operator.apply(&q, &mut aq, scratch)?;
+        let mass = q.dot(&aq);
+        if (0..width).any(|column| !(mass[column] > 0.0 && mass[column].is_finite())) {
+            return Err(not_definite());
+        }
+        previous.copy_from(None);
+        let (norm, columns) = (Scalars::from_fn(|column| mass[column].sqrt()), vec![Vec::new(); width]);
+        Ok(Self { problem, scratch, previous, q, aq, work, norm, previous_norm: 0.0.into(), mass, columns })
+    }
+
+    fn is_finished(&self) -> bool {
+        (0..self.columns.len()).all(|column| self.norm[column] == 0.0)
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        if self.is_finished() {
+            return Ok(());
+        }
+        let reciprocal = |x: Scalars| Scalars::from_fn(|column| if x[column] > 0.0 { x[column].recip() } else { 0.0 });
+        let scale = reciprocal(self.norm);
+        self.problem.preconditioner.precondition(&self.aq, &mut self.work, self.scratch)?;
+        let alpha = self.aq.dot(&self.work) * scale * scale;
+        let keep = -self.norm * reciprocal(self.previous_norm);
+        self.previous.combine(Some(keep), &[(scale, &self.work), (-alpha * scale, &self.q)]);
+        swap(&mut self.previous, &mut self.q);
+        self.problem.operator.apply(&self.q, &mut self.aq, self.scratch)?;
+        let squared = self.q.dot(&self.aq);
+        self.previous_norm = self.norm;
+        for (column, steps) in self.columns.iter_mut().enumerate().filter(|live| scale[live.0] > 0.0) {
+            let size = alpha[column].abs() + steps.last().map_or(0.0, |step| step.1);
+            if !(squared[column] >= -BREAKDOWN * size * size) {
+                return Err(not_definite());
+            }
+            let beta = squared[column].max(0.0).sqrt();
+            self.norm[column] = if beta > BREAKDOWN * size { beta } else { 0.0 };
+            steps.push((alpha[column], self.norm[column]));
+        }
+        Ok(())
+    }
+}
