@@ -6,16 +6,19 @@ from ._errors import ConvergenceError, DeviceError, InputError, NotPositiveDefin
 from ._files import read_matrix
 from ._gaussian import Gaussian
 from ._report import Report
+from ._summary import Estimate, Summary
 from ._solve import Solution, solve
 
 __all__ = [
     "ConvergenceError",
     "DeviceError",
+    "Estimate",
     "Gaussian",
     "InputError",
     "NotPositiveDefiniteError",
     "Report",
     "Solution",
+    "Summary",
     "__version__",
     "read_matrix",
     "solve",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,11 +11,17 @@ from numpy.typing import ArrayLike
 
 from . import _convert, _core
 from ._convert import Doubles, MatrixLike, RngLike
+from ._description import Description, describe, numbers, stored
 from ._errors import InputError
+from ._operator import MapLike, Operator, linear_map
 from ._report import Report
 from ._settings import Settings
+from ._summary import Estimate, Summary
 
 _PICKLE_VERSION = 1
+
+Recipe: TypeAlias = "tuple[Callable[..., Gaussian], tuple[Any, ...]]"
+NullSpaceLike: TypeAlias = "MatrixLike | Literal['components'] | None"
 
 
 class Gaussian:
@@ -25,14 +32,18 @@ class Gaussian:
     can share one, and a pickle makes the same draws.
 
     Args:
-        precision: A, as any SciPy sparse array or matrix, or a dense array. It is copied.
+        precision: A, as any SciPy sparse array or matrix, or a dense array, which is copied; or a `LinearOperator`.
         shift: b, so that the mean is inv(A) b.
         mean: The mean, in place of `shift`. With neither, it is zero.
-        method: "auto", "cholesky", "multigrid" or "ssor".
+        method: "auto", "cholesky", "multigrid", "ssor", or "langevin", which needs only products with A.
         tol: The largest relative error in the variance of any linear functional.
         expected_draws: The number of draws for which set-up is optimised.
         max_cycles: The most cycles that a draw may take; 10,000 by default. Past it: `ConvergenceError`.
         triangle: "upper" or "lower" when `precision` holds one half only.
+        null_space: For a singular A, columns that span it, or "components" for a constant on each connected
+            component. The Gaussian is flat along it, and its draws are the part orthogonal to it.
+        spectrum: For "langevin", known bounds (lower, upper) on the eigenvalues of A, or of the preconditioned A.
+        preconditioner: For "langevin", a sparse matrix that is like A, or a vector that is like its diagonal.
         threads: How many threads to use; all by default. No result depends on it.
         device: Where to run.
         progress: Whether to show progress; by default, for long work at a terminal or in a notebook.
@@ -40,10 +51,11 @@ class Gaussian:
 
     _core: _core.Gaussian
     _settings: Settings
+    _recipe: Recipe | None = None
 
     def __init__(
         self,
-        precision: MatrixLike,
+        precision: MapLike,
         shift: ArrayLike | None = None,
         *,
         mean: ArrayLike | None = None,
@@ -52,14 +64,17 @@ class Gaussian:
         expected_draws: int = 100,
         max_cycles: int | None = None,
         triangle: Literal["upper", "lower"] | None = None,
+        null_space: NullSpaceLike = None,
+        spectrum: tuple[float, float] | None = None,
+        preconditioner: MatrixLike | None = None,
         threads: int | None = None,
         device: str = "cpu",
         progress: bool | None = None,
     ) -> None:
         self._settings = Settings(method, tol, expected_draws, max_cycles, threads, device, progress)
-        matrix = _convert.matrix("the precision", precision)
-        centre = _centre(mean, shift, matrix.shape[0])
-        self._core = _core.Gaussian(matrix, triangle, *centre, self._settings.options(), None)
+        given = {"null_space": null_space, "spectrum": spectrum, "preconditioner": preconditioner}
+        description = describe(None, precision, mean=mean, shift=shift, triangle=triangle, **given)
+        self._core = _core.Gaussian(description, self._settings.options())
 
     @property
     def size(self) -> int:
@@ -67,9 +82,29 @@ class Gaussian:
         return self._core.size()
 
     @property
-    def precision(self) -> sp.csr_array:
-        """A copy of A, with both halves."""
-        return self._core.precision()
+    def dimension(self) -> int:
+        """The number of unknowns, less independent constraints and flat directions."""
+        return self._core.dimension()
+
+    @property
+    def precision(self) -> Any:
+        """A copy of A as a `csr_array`, with both halves and all that observations have added.
+
+        It is a `LinearOperator` if A has a matrix-free part, or dense observations on over 2048 unknowns.
+        """
+        if (entries := self._core.precision()) is not None:
+            return entries
+        from scipy.sparse.linalg import LinearOperator  # It is slow to import.
+
+        def product(x: ArrayLike) -> Doubles:
+            return self._core.apply_precision(_convert.doubles("x", x).ravel())
+
+        return LinearOperator((self.size, self.size), matvec=product, rmatvec=product, dtype=np.float64)
+
+    @property
+    def null_space(self) -> sp.csr_array | None:
+        """Columns that span the null space of A, if it has one."""
+        return self._core.null_space()
 
     @property
     def report(self) -> Report:
@@ -86,7 +121,7 @@ class Gaussian:
         return self._core.mean()
 
     def solve(self, rhs: ArrayLike) -> Doubles:
-        """inv(A) `rhs`, for shape (n,) or (n, k), as accurately as the mean."""
+        """The covariance times `rhs`, for shape (n,) or (n, k), as accurately as the mean."""
         columns = _convert.doubles("the right-hand side", rhs)
         if columns.ndim not in (1, 2) or len(columns) != self.size:
             raise InputError(f"the right-hand side has shape {columns.shape}, and the precision has {self.size} unknowns")
@@ -129,58 +164,134 @@ class Gaussian:
                 "step needs a numpy.random.Generator, made once outside the loop: a plain seed would add the "
                 "same noise at every step"
             )
-        states = _convert.doubles("x", x)
-        if states.ndim not in (1, 2) or states.shape[-1] != self.size:
-            raise InputError(f"x has shape {states.shape}, and the precision has {self.size} unknowns")
+        states = self._states(x)
         return self._core.step(states.ravel(), _convert.key(rng)).reshape(states.shape)
 
     def update(
         self,
-        precision: MatrixLike | None = None,
+        precision: MapLike | None = None,
         shift: ArrayLike | None = None,
         *,
         mean: ArrayLike | None = None,
         triangle: Literal["upper", "lower"] | None = None,
+        null_space: NullSpaceLike = None,
+        spectrum: tuple[float, float] | None = None,
     ) -> Gaussian:
         """A new Gaussian with these parts replaced, and the others and the settings kept.
 
-        A precision on the same pattern reuses all symbolic work; any other is analysed afresh.
+        A precision on the same pattern reuses all symbolic work; any other is analysed afresh. A precision or a shift
+        replaces the whole of the old, with whatever observations added to it. Constraints stay, and so does as much of
+        the null space as the new precision has.
         """
-        matrix = None if precision is None else _convert.matrix("the precision", precision)
-        return self._derive(self._core.update(matrix, triangle, *_centre(mean, shift, self.size)))
+        given = {"null_space": null_space, "spectrum": spectrum}
+        description = describe(self.size, precision, mean=mean, shift=shift, triangle=triangle, **given)
+        return self._derive(self._core.update(description, None))
+
+    def observe(self, design: MapLike, y: ArrayLike, noise_sd: ArrayLike = 1.0) -> Gaussian:
+        """This Gaussian given y = Bx + noise. Data determine the flat directions that they see.
+
+        Args:
+            design: B, as a sparse or dense matrix, a vector for one row, or a `LinearOperator` with `rmatvec`.
+            y: The observations. One that is NaN or masked is not observed.
+            noise_sd: The deviation of the independent noise: a number, or one for each row.
+        """
+        if np.ma.isMaskedArray(y):
+            y = np.where(np.ma.getmaskarray(y), np.nan, np.ma.getdata(y))
+        rows = linear_map("the design", design)
+        return self._derive(self._core.observe(rows, numbers("y", y), numbers("noise_sd", noise_sd)))
+
+    def constrain(self, rows: MatrixLike, values: ArrayLike = 0.0) -> Gaussian:
+        """This Gaussian given Kx = `values`, exactly.
+
+        Args:
+            rows: K, as a sparse or dense matrix, or a vector for one row. Rows may repeat what others imply.
+            values: A number, or one for each row.
+        """
+        matrix = linear_map("the constraints", rows)
+        if isinstance(matrix, Operator):
+            raise InputError("the constraints must be a sparse or dense matrix, not an operator")
+        return self._derive(self._core.constrain(matrix, numbers("values", values)))
+
+    def logdet(self) -> Estimate:
+        """The log-determinant of the precision, on the subspace that constraints and flat directions leave.
+
+        It is exact where a factor is at hand or cheap. Otherwise it is an estimate, the same at every call.
+        """
+        return Estimate(*self._core.logdet())
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log-density at `x`: a float for shape (n,), and an array for (k, n). Its error is half that of `logdet`.
+
+        A component along flat directions is ignored, and a point off the constraints has -inf.
+        """
+        states = self._states(x)
+        densities = self._core.logpdf(states.ravel())
+        return densities if states.ndim == 2 else float(densities[0])
+
+    def summary(
+        self,
+        draws: int = 200,
+        rng: RngLike = None,
+        *,
+        of: MapLike | None = None,
+        above: ArrayLike = (),
+        start: int = 0,
+    ) -> Summary:
+        """Means, standard deviations and exceedance probabilities, with no draws stored.
+
+        They are exact where there is a factor, and otherwise come with a standard error.
+
+        Args:
+            draws: How many draws to make, where the result is not exact.
+            rng: A seed, a `numpy.random.Generator` (which advances) or None.
+            of: A matrix or operator B, to summarise Bx in place of x.
+            above: The levels whose probabilities of being exceeded are wanted.
+            start: The number of the first draw.
+        """
+        levels = _convert.doubles("above", above).copy()
+        if np.isnan(levels).any():
+            raise InputError("a level in above is NaN")
+        rows = None if of is None else linear_map("of", of)
+        (mean, sd, sd_error), made = self._core.summary(
+            rows, _convert.whole("draws", draws, 1), _convert.key(rng), _convert.whole("start", start)
+        )
+        return Summary(mean, sd, sd_error, made, levels)
+
+    def _states(self, x: ArrayLike) -> Doubles:
+        states = _convert.doubles("x", x)
+        if states.ndim not in (1, 2) or states.shape[-1] != self.size:
+            raise InputError(f"x has shape {states.shape}, and the precision has {self.size} unknowns")
+        return states
+
+    @classmethod
+    def _from_core(cls, core: _core.Gaussian, settings: Settings, recipe: Recipe | None = None) -> Gaussian:
+        """Wrap a Gaussian that the core made. A pickle calls `recipe` to get its root back."""
+        gaussian = object.__new__(cls)
+        gaussian._core, gaussian._settings = core, settings
+        gaussian._recipe = recipe if core.has_root() else None
+        return gaussian
 
     def _derive(self, core: _core.Gaussian) -> Gaussian:
-        derived = object.__new__(type(self))
-        derived._core, derived._settings = core, self._settings
-        return derived
+        return self._from_core(core, self._settings, self._recipe)
 
     def __repr__(self) -> str:
         return f"<splitgauss.Gaussian of {self.size} unknowns, method={self._settings.method!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        shift = self._core.shift()
         return {
             "version": _PICKLE_VERSION,
-            "precision": _stored(self.precision),
-            "shift": shift,
-            "mean": self._core.known_mean() if shift is None else None,
+            "description": stored(self._core.fields(self._recipe is None)),
             "settings": self._settings._asdict(),
-            "plan": (plan := self._core.plan()) and {**plan, "analysed": _stored(plan["analysed"])},
+            "recipe": self._recipe,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
             raise InputError(f"this Gaussian was pickled in format {state['version']} by a later splitgauss")
-        self._settings = Settings(**state["settings"])
-        self._core = _core.Gaussian(
-            state["precision"], None, state["mean"], state["shift"], self._settings.options(), state["plan"]
-        )
-
-
-def _centre(mean: ArrayLike | None, shift: ArrayLike | None, size: int) -> tuple[Doubles | None, Doubles | None]:
-    return _convert.vector("the mean", mean, size), _convert.vector("the shift", shift, size)
-
-
-def _stored(matrix: sp.csr_array | None) -> tuple[Any, ...] | None:
-    """A matrix as a plain tuple of arrays, so that a pickle depends on no class of ours or SciPy's."""
-    return None if matrix is None else tuple(_convert.matrix("the precision", matrix))
+        self._settings, self._recipe = Settings(**state["settings"]), state["recipe"]
+        description, options = Description(**state["description"]), self._settings.options()
+        if self._recipe is None:
+            self._core = _core.Gaussian(description, options)
+        else:
+            build, arguments = self._recipe
+            self._core = build(*arguments)._core.update(description, options)

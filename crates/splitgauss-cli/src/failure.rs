@@ -25,7 +25,12 @@ impl From<Error> for Failure {
             _ => 1,
         };
         // The library names its options as Rust and Python spell them.
-        let flags = [("triangle=", "--triangle="), ("max_cycles", "--max-cycles"), ("tol=", "--tol=")];
+        let flags = [
+            ("triangle=", "--triangle="),
+            ("max_cycles", "--max-cycles"),
+            ("tol=", "--tol="),
+            ("null_space", "--null-space"),
+        ];
         let message = flags.iter().fold(error.to_string(), |message, (option, flag)| message.replace(option, flag));
         Self { status, message }
     }

@@ -5,6 +5,7 @@ mod failure;
 mod sample;
 mod settings;
 mod solve;
+mod summary;
 mod terminal;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use clap::Parser;
 #[command(name = "splitgauss", bin_name = "splitgauss", version)]
 enum Command {
     Sample(sample::Sample),
+    Summary(summary::Summary),
     Solve(solve::Solve),
     Demo(demo::Demo),
 }
@@ -34,6 +36,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     terminal::catch_signals();
     let outcome = match command {
         Command::Sample(command) => command.run(),
+        Command::Summary(command) => command.run(),
         Command::Solve(command) => command.run(),
         Command::Demo(command) => command.run(),
     };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use splitgauss::gaussian::Builder;
-use splitgauss::{Gaussian, Method, Options, Triangle};
+use splitgauss::{Gaussian, Method, NullSpace, Options, Triangle};
 
 use crate::failure::Outcome;
 use crate::terminal::Running;
@@ -16,7 +16,10 @@ pub struct Precision {
     /// The half of A that the file holds, if it holds one only: upper or lower
     #[arg(long)]
     triangle: Option<Triangle>,
-    /// auto, cholesky, multigrid or ssor
+    /// For a singular A: "components" for a constant on each connected component, or a matrix file whose columns span it
+    #[arg(long)]
+    null_space: Option<PathBuf>,
+    /// auto, cholesky, multigrid, ssor or langevin
     #[arg(long, default_value_t = Options::default().method)]
     method: Method,
     /// Largest relative error in the variance of any linear functional
@@ -34,7 +37,12 @@ impl Precision {
         let Self { method, tol, max_cycles, .. } = *self;
         let options = Options { method, tol, max_cycles, runtime: self.running.runtime(), ..Options::default() };
         let matrix = self.read(&self.matrix, splitgauss_io::read_matrix)?;
-        Ok(Gaussian::builder(matrix).triangle(self.triangle).options(options))
+        let null_space = match self.null_space.as_deref() {
+            Some(word) if word == Path::new("components") => Some(NullSpace::Components),
+            Some(path) => Some(NullSpace::Columns(self.read(path, splitgauss_io::read_matrix)?)),
+            None => None,
+        };
+        Ok(Gaussian::builder(matrix).triangle(self.triangle).null_space(null_space).options(options))
     }
 
     pub fn read<T: Send>(&self, path: &Path, reader: fn(&Path) -> splitgauss_io::Result<T>) -> Outcome<T> {

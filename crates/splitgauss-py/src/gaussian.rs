@@ -1,16 +1,14 @@
-use std::sync::Arc;
-
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use splitgauss::gaussian::{Builder, Plan};
-use splitgauss::iterate::Chebyshev;
-use splitgauss::sparse::Symmetric;
-use splitgauss::{Error, Stream, Triangle};
+use splitgauss::gaussian::Builder;
+use splitgauss::{Error, Stream, Summary, SummarySpec};
 
-use crate::arrays::{Doubles, Matrix, Vector, to_scipy, to_vec};
+use crate::arrays::{Doubles, Matrix, Vector, to_scipy};
+use crate::description::{self, Description};
 use crate::errors::{exception, released};
 use crate::observer::runtime;
+use crate::operator::Map;
 
 #[pyclass(frozen, module = "splitgauss._core")]
 pub struct Options(pub splitgauss::Options);
@@ -43,99 +41,84 @@ impl Options {
     }
 }
 
-/// What `Gaussian.plan` returns, with `analysed` converted.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct StoredPlan<'py> {
-    method: String,
-    lower: f64,
-    cycles: usize,
-    rounding: f64,
-    fingerprint: u64,
-    analysed: Option<Matrix<'py>>,
-    mean: Doubles<'py>,
-}
-
-impl StoredPlan<'_> {
-    fn add_to(self, builder: Builder, options: &splitgauss::Options) -> PyResult<Builder> {
-        let Self { method, lower, cycles, rounding, fingerprint, analysed, mean } = self;
-        let analysed = analysed.map(|matrix| matrix.to_csr(&options.runtime)).transpose()?;
-        let check =
-            |matrix| released(mean.py(), || options.runtime.run(|_| Symmetric::new(matrix, None).map(Arc::new)));
-        let (method, analysed) = (method.parse().map_err(exception)?, analysed.map(check).transpose()?);
-        Ok(builder.plan(
-            Plan { method, run: Chebyshev { lower, cycles }, rounding, fingerprint, analysed },
-            mean.as_slice()?.to_vec(),
-        ))
-    }
-}
-
 #[pyclass(frozen, module = "splitgauss._core")]
 pub struct Gaussian(pub splitgauss::Gaussian);
-
-impl Gaussian {
-    fn build(
-        py: Python,
-        builder: Builder,
-        triangle: Option<&str>,
-        mean: Option<Doubles>,
-        shift: Option<Doubles>,
-    ) -> PyResult<Self> {
-        let triangle = triangle.map(str::parse::<Triangle>).transpose().map_err(exception)?;
-        let builder = builder.triangle(triangle).mean(to_vec(mean)?).shift(to_vec(shift)?);
-        released(py, || builder.build_lazily()).map(Self)
-    }
-}
 
 #[pymethods]
 impl Gaussian {
     #[new]
-    fn new(
-        py: Python,
-        precision: Matrix,
-        triangle: Option<&str>,
-        mean: Option<Doubles>,
-        shift: Option<Doubles>,
-        options: &Options,
-        plan: Option<StoredPlan>,
-    ) -> PyResult<Self> {
-        let mut builder =
-            splitgauss::Gaussian::builder(precision.to_csr(&options.0.runtime)?).options(options.0.clone());
-        if let Some(plan) = plan {
-            builder = plan.add_to(builder, &options.0)?;
-        }
-        Self::build(py, builder, triangle, mean, shift)
+    fn new(py: Python, description: Description, options: &Options) -> PyResult<Self> {
+        description.build(py, Builder::default().options(options.0.clone()), &options.0.runtime).map(Self)
     }
 
-    fn update(
-        &self,
-        py: Python,
-        precision: Option<Matrix>,
-        triangle: Option<&str>,
-        mean: Option<Doubles>,
-        shift: Option<Doubles>,
-    ) -> PyResult<Self> {
-        let mut builder = self.0.update();
-        if let Some(precision) = precision {
-            builder = builder.precision(precision.to_csr(&self.0.options().runtime)?);
-        }
-        Self::build(py, builder, triangle, mean, shift)
+    fn update(&self, py: Python, description: Description, options: Option<&Options>) -> PyResult<Self> {
+        let options = options.map_or(self.0.options(), |options| &options.0);
+        description.build(py, self.0.update().options(options.clone()), &options.runtime).map(Self)
+    }
+
+    fn constrain(&self, py: Python, rows: Matrix, values: Doubles) -> PyResult<Self> {
+        let (rows, values) = (rows.to_csr(&self.0.options().runtime)?, values.as_slice()?);
+        released(py, || self.0.constrain(rows, values)).map(Self)
+    }
+
+    fn observe(&self, py: Python, design: Map, y: Doubles, noise_sd: Doubles) -> PyResult<Self> {
+        let (design, y, noise_sd) =
+            (design.into_design(&self.0.options().runtime)?, y.as_slice()?, noise_sd.as_slice()?);
+        released(py, || self.0.observe(design, y, noise_sd)).map(Self)
     }
 
     fn size(&self) -> usize {
         self.0.size()
     }
 
-    fn precision<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_scipy(py, self.0.precision())
+    fn dimension(&self) -> usize {
+        self.0.dimension()
     }
 
-    fn shift<'py>(&self, py: Python<'py>) -> Option<Vector<'py>> {
-        self.0.shift().map(|shift| PyArray1::from_slice(py, shift))
+    fn has_root(&self) -> bool {
+        self.0.root().is_some()
     }
 
-    fn known_mean<'py>(&self, py: Python<'py>) -> Option<Vector<'py>> {
-        self.0.known_mean().map(|mean| PyArray1::from_slice(py, mean))
+    /// The precision's entries, if they can be written out.
+    fn precision<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let entries = released(py, || self.0.options().runtime.run(|_| Ok(self.0.precision().entries())))?;
+        entries.map(|matrix| to_scipy(py, &matrix)).transpose()
+    }
+
+    fn apply_precision<'py>(&self, py: Python<'py>, x: Doubles) -> PyResult<Vector<'py>> {
+        let x = x.as_slice()?;
+        Ok(released(py, || self.0.options().runtime.run(|_| self.0.precision().apply(x)))?.into_pyarray(py))
+    }
+
+    fn null_space<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        py.detach(|| self.0.null_space()).map(|columns| to_scipy(py, &columns)).transpose()
+    }
+
+    fn fields<'py>(&self, py: Python<'py>, covariance: bool) -> PyResult<Bound<'py, PyDict>> {
+        description::fields(py, &self.0, covariance)
+    }
+
+    fn logdet(&self, py: Python) -> PyResult<(f64, f64)> {
+        released(py, || self.0.logdet()).map(|estimate| (estimate.value, estimate.error))
+    }
+
+    fn logpdf<'py>(&self, py: Python<'py>, x: Doubles) -> PyResult<Vector<'py>> {
+        let x = x.as_slice()?;
+        Ok(released(py, || self.0.logpdf(x))?.into_pyarray(py))
+    }
+
+    /// The mean, sd and sd_error, and the draws that were made.
+    fn summary<'py>(
+        &self,
+        py: Python<'py>,
+        of: Option<Map>,
+        draws: u64,
+        key: u64,
+        start: u64,
+    ) -> PyResult<([Vector<'py>; 3], u64)> {
+        let of = of.map(|map| map.into_design(&self.0.options().runtime)).transpose()?;
+        let summary = released(py, || self.0.summary(SummarySpec { of, draws, stream: Stream::from_key(key), start }))?;
+        Ok(([summary.mean, summary.sd, summary.sd_error].map(|column| column.into_pyarray(py)), summary.draws))
     }
 
     fn prepare(&self, py: Python) -> PyResult<()> {
@@ -182,19 +165,18 @@ impl Gaussian {
         fields.set_item("table", report.to_string())?;
         Ok(fields)
     }
+}
 
-    /// The frozen plan, if there is one yet.
-    fn plan<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let (Some(plan), fields) = (self.0.plan(), PyDict::new(py)) else {
-            return Ok(None);
-        };
-        fields.set_item("method", plan.method.to_string())?;
-        fields.set_item("lower", plan.run.lower)?;
-        fields.set_item("cycles", plan.run.cycles)?;
-        fields.set_item("rounding", plan.rounding)?;
-        fields.set_item("fingerprint", plan.fingerprint)?;
-        fields.set_item("analysed", plan.analysed.as_ref().map(|matrix| to_scipy(py, matrix)).transpose()?)?;
-        fields.set_item("mean", self.known_mean(py))?;
-        Ok(Some(fields))
-    }
+fn marginals(mean: &Doubles, sd: &Doubles) -> PyResult<Summary> {
+    Ok(Summary { mean: mean.as_slice()?.to_vec(), sd: sd.as_slice()?.to_vec(), ..Summary::default() })
+}
+
+#[pyfunction]
+pub fn exceedance<'py>(py: Python<'py>, mean: Doubles, sd: Doubles, level: f64) -> PyResult<Vector<'py>> {
+    Ok(marginals(&mean, &sd)?.exceedance(level).map_err(exception)?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn quantile<'py>(py: Python<'py>, mean: Doubles, sd: Doubles, probability: f64) -> PyResult<Vector<'py>> {
+    Ok(marginals(&mean, &sd)?.quantile(probability).map_err(exception)?.into_pyarray(py))
 }

@@ -1,10 +1,12 @@
 //! `splitgauss._core`: the library's calls, on arrays that the Python half has already converted.
 
 mod arrays;
+mod description;
 mod errors;
 mod files;
 mod gaussian;
 mod observer;
+mod operator;
 mod splittings;
 
 use pyo3::prelude::*;
@@ -20,6 +22,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<gaussian::Gaussian>()?;
     module.add_class::<gaussian::Options>()?;
+    module.add_function(wrap_pyfunction!(gaussian::exceedance, module)?)?;
+    module.add_function(wrap_pyfunction!(gaussian::quantile, module)?)?;
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::check_splitting, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::solve, module)?)?;

@@ -25,7 +25,7 @@ pub mod iterate;
 pub mod gaussian;
 
 pub use error::{CallbackError, Error, Result};
-pub use gaussian::{Gaussian, Method, Options, Report};
+pub use gaussian::{Gaussian, Method, NullSpace, Options, Report, Summary, SummarySpec};
 pub use iterate::{Acceleration, Solver};
 pub use noise::{Seed, Stream};
 pub use sparse::{Csr, Triangle};

@@ -34,6 +34,15 @@ pub trait Storage: Any + Send + Sync {
     /// Sets the columns from `first_column` on to vectors laid end to end in the caller's numbering, less `centre`.
     fn upload(&mut self, first_column: usize, vectors: &[f64], order: &Order, centre: Option<&[f64]>);
 
+    /// Adds to each of `sums` the squares of its row's first `columns` entries.
+    fn add_row_squares(&self, columns: usize, sums: &mut [f64]) {
+        let mut vectors = crate::runtime::memory::zeroed(columns * self.rows());
+        self.download(0, &mut vectors, &Order::NATURAL, None);
+        for vector in vectors.chunks(self.rows()) {
+            sums.iter_mut().zip(vector).for_each(|(sum, value)| *sum += value * value);
+        }
+    }
+
     /// The reverse of [`Storage::upload`]: fills `vectors` from the columns, plus `centre`.
     fn download(&self, first_column: usize, vectors: &mut [f64], order: &Order, centre: Option<&[f64]>);
 }

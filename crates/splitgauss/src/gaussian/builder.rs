@@ -1,8 +1,11 @@
 use std::sync::Arc;
 
 use super::engine::Reuse;
-use super::{Gaussian, Method, Options, Plan};
+use super::null_space::left_flat_by;
+use super::system::{Description, System};
+use super::{Gaussian, Method, NullSpace, Options, Plan, Precision, Root, Terms};
 use crate::error::require;
+use crate::runtime::Watch;
 use crate::sparse::{Csr, Symmetric, Triangle};
 use crate::{Error, Result};
 
@@ -11,17 +14,19 @@ use crate::{Error, Result};
 pub(super) enum Centre {
     Zero,
     Mean(Arc<Vec<f64>>),
-    /// b, and A⁻¹b if that came with a plan.
-    Shift {
-        shift: Arc<Vec<f64>>,
-        solved: Option<Arc<Vec<f64>>>,
-    },
+    Shift(Arc<Vec<f64>>),
 }
 
 /// Describes a [`Gaussian`]. Nothing is checked until it is built.
+#[derive(Default)]
 #[must_use]
 pub struct Builder {
-    precision: Option<Csr>,
+    precision: Option<Terms>,
+    null_space: Option<NullSpace>,
+    constraints: Option<(Csr, Vec<f64>)>,
+    spectrum: Option<(f64, f64)>,
+    preconditioner: Option<Csr>,
+    root: Option<Arc<dyn Root>>,
     triangle: Option<Triangle>,
     mean: Option<Vec<f64>>,
     shift: Option<Vec<f64>>,
@@ -31,21 +36,42 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub(super) fn new(precision: Csr) -> Self {
-        Self::empty(Options::default(), None).precision(precision)
+    pub(super) fn new(precision: Terms) -> Self {
+        Self::default().precision(precision)
     }
 
     pub(super) fn like(parent: &Gaussian) -> Self {
-        Self::empty(parent.options.clone(), Some(parent.clone()))
-    }
-
-    fn empty(options: Options, parent: Option<Gaussian>) -> Self {
-        Self { precision: None, triangle: None, mean: None, shift: None, options, plan: None, parent }
+        Self { options: parent.options.clone(), parent: Some(parent.clone()), ..Self::default() }
     }
 
     /// Sets the precision A.
-    pub fn precision(self, precision: Csr) -> Self {
-        Self { precision: Some(precision), ..self }
+    pub fn precision(self, precision: impl Into<Terms>) -> Self {
+        Self { precision: Some(precision.into()), ..self }
+    }
+
+    /// Says that the precision, but for any low-rank part, is singular along this. The Gaussian is flat there.
+    pub fn null_space(self, null_space: impl Into<Option<NullSpace>>) -> Self {
+        Self { null_space: null_space.into(), ..self }
+    }
+
+    /// Adds the constraints `rows` x = `values`, as [`Gaussian::constrain`] would afterwards.
+    pub fn constraints(self, rows: Csr, values: Vec<f64>) -> Self {
+        Self { constraints: Some((rows, values)), ..self }
+    }
+
+    /// Gives [`Method::Langevin`] known bounds on the eigenvalues of A, or with a preconditioner on those of VA.
+    pub fn spectrum(self, bounds: impl Into<Option<(f64, f64)>>) -> Self {
+        Self { spectrum: bounds.into(), ..self }
+    }
+
+    /// Gives [`Method::Langevin`] a sparse matrix that is like A. V is its inverse if it is diagonal, and otherwise a cycle.
+    pub fn preconditioner(self, matrix: impl Into<Option<Csr>>) -> Self {
+        Self { preconditioner: matrix.into(), ..self }
+    }
+
+    /// Gives a square root of the covariance.
+    pub fn root(self, root: Arc<dyn Root>) -> Self {
+        Self { root: Some(root), ..self }
     }
 
     /// Says that the precision holds one half only.
@@ -112,40 +138,88 @@ impl Builder {
 
     /// Checks shape, finiteness, symmetry and the diagonal. Set-up, and with it any other error
     /// about definiteness, comes at first use.
-    pub fn build_lazily(self) -> Result<Gaussian> {
-        let Self { precision, triangle, mean, shift, options, plan, parent } = self;
-        options.check()?;
-        let precision = match (precision, &parent) {
-            (Some(matrix), _) => Arc::new(options.runtime.run(|_| Symmetric::new(matrix, triangle))?),
-            (None, Some(parent)) => parent.precision.clone(),
-            (None, None) => unreachable!("a builder starts from a precision or a parent"),
-        };
-        let n = precision.size();
-        if let Some(size) = parent.as_ref().map(Gaussian::size) {
-            require!(n == size, "the new precision has {n} unknowns, and the one that it updates has {size}");
-        }
+    pub fn build_lazily(mut self) -> Result<Gaussian> {
+        self.options.check()?;
+        let system = self.options.runtime.clone().run(|watch| self.system(watch))?;
+        let (Self { mean, shift, options, plan, parent, .. }, n) = (self, system.size());
         let (plan, solved) = plan.unzip();
         let checked = |name: &str, vector: Vec<f64>| {
             require!(vector.len() == n, "{name} has length {}, and the precision has {n} unknowns", vector.len());
             check_vectors(name, &vector, n).map(|()| Arc::new(vector))
         };
-        let centre = match (mean, shift, parent.as_ref().map(|parent| &parent.centre)) {
-            (Some(_), Some(_), _) => return Err(Error::Input("give the mean or the shift, not both".into())),
-            (Some(mean), None, _) => Centre::Mean(checked("the mean", mean)?),
-            (None, Some(shift), _) => Centre::Shift {
-                shift: checked("the shift", shift)?,
-                solved: solved.map(|mean| checked("the plan's mean", mean)).transpose()?,
-            },
-            (None, None, Some(Centre::Shift { shift, .. })) => Centre::Shift { shift: shift.clone(), solved: None },
-            (None, None, inherited) => inherited.cloned().unwrap_or(Centre::Zero),
+        let centre = match (mean, shift) {
+            (Some(_), Some(_)) => return Err(Error::Input("give the mean or the shift, not both".into())),
+            (Some(mean), None) => Centre::Mean(checked("the mean", mean)?),
+            (None, Some(shift)) => Centre::Shift(checked("the shift", shift)?),
+            (None, None) => parent.as_ref().map_or(Centre::Zero, |parent| parent.centre.clone()),
         };
         let reuse = match (plan, parent) {
             (Some(plan), _) => Reuse::Plan(plan.checked(n)?),
-            (None, Some(parent)) => Reuse::from_parent(&parent, &precision, &options)?,
+            (None, Some(parent)) => Reuse::from_parent(&parent, &system, &options)?,
             (None, None) => Reuse::Nothing,
         };
-        Ok(Gaussian { precision, centre, options, reuse, prepared: Arc::default() })
+        let solved = solved.map(|mean| checked("the plan's mean", mean)).transpose()?;
+        Ok(Gaussian { solved, ..Gaussian::assemble(system, centre, options, reuse) })
     }
+
+    /// Takes and checks all that describes the covariance.
+    fn system(&mut self, watch: &Watch) -> Result<Arc<System>> {
+        let parent = self.parent.as_ref().map(|parent| parent.system.clone());
+        let has_hints = self.spectrum.is_some() || self.preconditioner.is_some() || self.root.is_some();
+        let mut description = match (self.precision.take(), parent) {
+            (Some(terms), parent) => self.describe(terms, parent.as_ref().map(|parent| &parent.description), watch)?,
+            (None, Some(parent)) if has_hints || self.null_space.is_some() || self.constraints.is_some() => {
+                parent.description.clone()
+            }
+            (None, Some(parent)) => return Ok(parent),
+            (None, None) => return Err(Error::Input("a Gaussian needs a precision".into())),
+        };
+        if let Some(null_space) = self.null_space.take() {
+            description.null = null_space.resolve(&description.precision, watch)?;
+        }
+        if let Some((lower, upper)) = self.spectrum {
+            require!(
+                lower > 0.0 && lower <= upper && upper.is_finite(),
+                "spectrum must be two positive bounds, the lower first, not ({lower}, {upper})"
+            );
+            description.spectrum = self.spectrum;
+        }
+        if let Some(matrix) = self.preconditioner.take() {
+            description.preconditioner = Some(Arc::new(checked_preconditioner(matrix, description.precision.size())?));
+        }
+        description.root = self.root.take().or(description.root);
+        if let Some((rows, values)) = self.constraints.take() {
+            description.add_constraints(rows, values)?;
+        }
+        if description.constraints.is_some() || description.precision.low_rank.is_some() {
+            description.root = None;
+        }
+        System::new(description, watch).map(Arc::new)
+    }
+
+    /// A new precision, with what carries over to it from `parent`.
+    fn describe(&self, terms: Terms, parent: Option<&Description>, watch: &Watch) -> Result<Description> {
+        let inherited = parent.filter(|_| self.null_space.is_none()).map(|parent| parent.whole_null(watch));
+        let inherited = inherited.transpose()?.flatten();
+        let precision = Precision::new(terms, self.triangle, self.null_space.is_some() || inherited.is_some())?;
+        if let Some((n, size)) = parent.map(|parent| (precision.size(), parent.precision.size())) {
+            require!(n == size, "the new precision has {n} unknowns, and the one that it updates has {size}");
+        }
+        Ok(Description {
+            null: left_flat_by(&precision, &inherited, watch)?,
+            precision,
+            constraints: parent.and_then(|parent| parent.constraints.clone()),
+            preconditioner: parent.and_then(|parent| parent.preconditioner.clone()),
+            root: None,
+            spectrum: None,
+        })
+    }
+}
+
+fn checked_preconditioner(matrix: Csr, n: usize) -> Result<Symmetric> {
+    let (rows, cols) = (matrix.rows(), matrix.cols());
+    require!(rows == n && cols == n, "the preconditioner is {rows} x {cols}, and the precision has {n} unknowns");
+    Symmetric::new(matrix, None).map_err(|error| Error::Input(error.to_string().replace("precision", "preconditioner")))
 }
 
 /// Checks vectors of length `n` that are laid end to end.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::engine::{Attempt, Certified, Engine};
 use super::route::{Analysis, Route};
+use super::system::System;
 use super::{Method, Options, cost};
 use crate::coarsen::Profile;
 use crate::factor::{self, Symbolic};
@@ -24,12 +25,7 @@ struct Candidate {
     symbolic: Option<Arc<Symbolic>>,
 }
 
-pub(super) fn choose(
-    matrix: &Arc<Symmetric>,
-    shift: Option<&[f64]>,
-    options: &Options,
-    watch: &Watch,
-) -> Result<Certified> {
+pub(super) fn choose(matrix: &System, shift: Option<&[f64]>, options: &Options, watch: &Watch) -> Result<Certified> {
     let mut candidates = candidates(matrix, options);
     let mut failures = Vec::new();
     loop {
@@ -38,9 +34,6 @@ pub(super) fn choose(
             return Err(most_telling(failures));
         };
         let budget = candidates.last().map_or(f64::INFINITY, |next| MARGIN * next.cost);
-        if std::env::var("TICK").is_ok() {
-            eprintln!("try {} {:.0} ms budget {:.0}", candidate.method, candidate.cost / 1e6, budget / 1e6);
-        }
         match attempt(&mut candidate, budget, matrix, shift, options, watch) {
             Ok(Attempt::Ready(certified)) => return Ok(certified),
             Ok(Attempt::Dearer(cost)) => candidates.push(Candidate { cost, ..candidate }),
@@ -76,7 +69,7 @@ fn candidates(matrix: &Symmetric, options: &Options) -> Vec<Candidate> {
 fn attempt(
     candidate: &mut Candidate,
     budget: f64,
-    matrix: &Arc<Symmetric>,
+    matrix: &System,
     shift: Option<&[f64]>,
     options: &Options,
     watch: &Watch,
@@ -92,9 +85,9 @@ fn attempt(
             candidate.symbolic = Some(symbolic);
             return Ok(Attempt::Dearer(cost));
         }
-        Route::reusing(&Analysis::Cholesky(symbolic), matrix, &*options.backend, watch)?
+        Route::reusing(&Analysis::Cholesky(symbolic), matrix, options, watch)?
     } else {
-        Route::new(candidate.method, matrix, &*options.backend, watch)?
+        Route::new(candidate.method, matrix, options, watch)?
     };
     Engine::certify(route, matrix, shift, options, budget, watch)
 }

@@ -10,7 +10,6 @@ use crate::backend::Scratch;
 use crate::error::require;
 use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
-use crate::splitting::Input;
 use crate::{Error, Result};
 
 /// Batches run at once, each with scratch of its own, while their blocks hold no more elements than this in all.
@@ -79,36 +78,48 @@ impl Gaussian {
     }
 }
 
-fn check_range(start: u64, count: u64) -> Result<()> {
+pub(super) fn check_range(start: u64, count: u64) -> Result<()> {
     require!(start.checked_add(count).is_some(), "{count} draws from number {start} on would pass 2^64");
     Ok(())
 }
 
-struct Batches<'a> {
+pub(super) struct Batches<'a> {
     prepared: &'a Prepared,
     columns: usize,
-    scratches: Vec<Scratch<'a>>,
+    /// Whether a block's spare columns would cost a caller's products.
+    is_padding_dear: bool,
+    pub scratches: Vec<Scratch<'a>>,
 }
 
 impl<'a> Batches<'a> {
-    fn new(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch) -> Self {
+    pub fn new(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch) -> Self {
         let columns = prepared.engine.columns(&gaussian.options);
         let at_once = (CONCURRENT_ELEMENTS / (columns * gaussian.size())).clamp(1, rayon::current_num_threads());
+        // A caller's operator need not be safe to call twice at once.
+        let is_padding_dear = gaussian.system.is_matrix_free();
+        let at_once = if is_padding_dear { 1 } else { at_once };
         let scratches = (0..at_once).map(|_| Scratch::new(&gaussian.options.backend, watch)).collect();
-        Self { prepared, columns, scratches }
+        Self { prepared, columns, is_padding_dear, scratches }
     }
 
-    /// Which draws share a block depends on their count alone, so threads change no bit.
-    fn fill(&mut self, from: Option<&[f64]>, out: &mut [f64], stream: Stream, start: u64) -> Result<()> {
-        let (prepared, columns) = (self.prepared, self.columns);
-        let length = columns * prepared.engine.size();
-        let workers = self.scratches.len().min(out.len().div_ceil(length));
-        let queue = Mutex::new(out.chunks_mut(length).enumerate());
+    /// The first draw and the number of draws of each batch. They depend on `count` alone, so threads change no bit.
+    pub fn spans(&self, count: u64) -> impl Iterator<Item = (u64, usize)> + Send + use<> {
+        let (columns, is_padding_dear) = (self.columns as u64, self.is_padding_dear);
+        let whole = if is_padding_dear { count - count % columns } else { count };
+        let blocks = (0..whole).step_by(self.columns).map(move |first| (first, columns.min(count - first) as usize));
+        blocks.chain((whole..count).map(|first| (first, 1)))
+    }
+
+    fn fill(&mut self, from: Option<&[f64]>, mut out: &mut [f64], stream: Stream, start: u64) -> Result<()> {
+        let (prepared, n) = (self.prepared, self.prepared.engine.size());
+        let workers = self.scratches.len().min(out.len().div_ceil(self.columns * n));
+        let spans = self.spans((out.len() / n) as u64);
+        let queue = Mutex::new(spans.filter_map(|(first, count)| Some((first, out.split_off_mut(..count * n)?))));
         let next = || queue.lock().ok().and_then(|mut queue| queue.next());
         self.scratches[..workers].par_iter_mut().with_max_len(1).try_for_each(|scratch| {
-            std::iter::from_fn(next).try_for_each(|(batch, out)| {
-                let from = from.map(|from| &from[batch * length..][..out.len()]);
-                prepared.run_batch(from, out, Noise::new(stream, start + (batch * columns) as u64), scratch)
+            std::iter::from_fn(next).try_for_each(|(first, out)| {
+                let from = from.map(|from| &from[first as usize * n..][..out.len()]);
+                prepared.run_batch(from, out, Noise::new(stream, start + first), scratch)
             })
         })
     }
@@ -119,13 +130,7 @@ impl Prepared {
         let (n, route, mean) = (self.engine.size(), &self.engine.route, Some(&self.mean[..]));
         let start = from.map(|from| scratch.upload(n, from, &route.order, mean)).transpose()?;
         let mut block = scratch.block(n, scratch.backend().width_for(out.len() / n))?;
-        self.engine.plan.run.run(
-            &*route.cycle,
-            Input { x: start.as_deref(), rhs: None },
-            noise,
-            &mut block,
-            scratch,
-        )?;
+        self.engine.draw(start, noise, &mut block, scratch)?;
         block.download(0, out, &route.order, mean);
         scratch.watch().advance((out.len() / n) as u64);
         Ok(())

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use super::route::{Analysis, Route};
 use super::survey::{Finding, Survey};
-use super::{Gaussian, Method, Options, choice, cost, rounding};
-use crate::backend::Scratch;
+use super::system::System;
+use super::{Gaussian, Method, Options, choice, cost, matrix_free, rounding};
+use crate::backend::{Block, Lease, Scratch};
 use crate::error::require;
-use crate::iterate::Chebyshev;
+use crate::iterate::{Chebyshev, Langevin};
+use crate::noise::Noise;
 use crate::runtime::Watch;
 use crate::sparse::Symmetric;
+use crate::splitting::Input;
 use crate::{Error, Result};
 
 /// A reused hierarchy is given up once it takes this many times the cycles that it took when new.
@@ -20,20 +23,38 @@ const STALE: usize = 2;
 pub struct Plan {
     /// The method, which is never `Auto`.
     pub method: Method,
-    /// The run that makes a draw.
-    pub run: Chebyshev,
+    /// Bounds on the spectrum of VA. For a cycle the upper is 1.
+    pub spectrum: (f64, f64),
+    /// The cycles, or Langevin steps, of a draw.
+    pub cycles: usize,
     /// The relative error in a variance that rounding may cause.
     pub rounding: f64,
-    /// Identifies the cycle for which the bound in `run` was found.
+    /// Identifies the cycle for which the bounds were found.
     pub fingerprint: u64,
     /// The earlier precision whose analysis was reused, if one was.
     pub analysed: Option<Arc<Symmetric>>,
 }
 
 impl Plan {
+    /// The largest share by which stopping after these cycles changes any variance.
+    pub fn truncation(&self) -> f64 {
+        if self.method == Method::Langevin { self.langevin().truncation() } else { self.chebyshev().truncation() }
+    }
+
+    /// The run that makes a draw, for any method but Langevin.
+    pub fn chebyshev(&self) -> Chebyshev {
+        Chebyshev { lower: self.spectrum.0, cycles: self.cycles }
+    }
+
+    fn langevin(&self) -> Langevin {
+        Langevin { lower: self.spectrum.0, upper: self.spectrum.1, steps: self.cycles }
+    }
+
     pub(super) fn checked(self, size: usize) -> Result<Self> {
+        let (lower, upper) = self.spectrum;
         let sound = self.method != Method::Auto
-            && (self.run.lower > 0.0 && self.run.lower <= 1.0 && self.run.cycles > 0)
+            && (lower > 0.0 && lower <= upper && upper.is_finite() && self.cycles > 0)
+            && (upper == 1.0 || self.method == Method::Langevin)
             && self.analysed.as_ref().is_none_or(|matrix| matrix.size() == size);
         require!(sound, "the plan is damaged");
         Ok(self)
@@ -57,9 +78,14 @@ pub(super) enum Reuse {
 }
 
 impl Reuse {
-    pub fn from_parent(parent: &Gaussian, precision: &Arc<Symmetric>, options: &Options) -> Result<Self> {
+    pub fn from_parent(parent: &Gaussian, system: &Arc<System>, options: &Options) -> Result<Self> {
         let old = &parent.options;
         if options.method != old.method || options.backend.name() != old.backend.name() {
+            return Ok(Self::Nothing);
+        }
+        let is_same =
+            Arc::ptr_eq(system, &parent.system) && (options.tol, options.max_cycles) == (old.tol, old.max_cycles);
+        if !is_same && (parent.root().is_some() || parent.system.is_matrix_free() || system.is_matrix_free()) {
             return Ok(Self::Nothing);
         }
         // Preparing the parent first keeps the child's plan from depending on whether the parent was used.
@@ -68,14 +94,16 @@ impl Reuse {
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             Err(_) => return Ok(Self::Nothing),
         };
-        if Arc::ptr_eq(precision, &parent.precision) && (options.tol, options.max_cycles) == (old.tol, old.max_cycles) {
+        if is_same {
             return Ok(Self::Engine(engine.clone()));
         }
-        let analysed = engine.plan.analysed.as_ref().unwrap_or(&parent.precision).clone();
-        if !options.runtime.run(|_| Ok(precision.fits_pattern_of(&analysed)))? {
-            return Ok(Self::Nothing);
-        }
-        Ok(Self::Analysis { analysis: engine.route.analysis.clone(), analysed, cycles: engine.fresh_cycles })
+        let analysed = engine.plan.analysed.as_ref().unwrap_or(&parent.system.matrix).clone();
+        Ok(match engine.route.analysis.clone() {
+            Some(analysis) if options.runtime.run(|_| Ok(system.fits_pattern_of(&analysed)))? => {
+                Self::Analysis { analysis, analysed, cycles: engine.fresh_cycles }
+            }
+            _ => Self::Nothing,
+        })
     }
 }
 
@@ -98,7 +126,7 @@ pub(super) enum Attempt {
 impl Engine {
     /// Sets up for `matrix`, and solves for `shift` if there is one.
     pub fn prepare(
-        matrix: &Arc<Symmetric>,
+        matrix: &System,
         shift: Option<&[f64]>,
         options: &Options,
         reuse: &Reuse,
@@ -113,7 +141,7 @@ impl Engine {
             Reuse::Plan(plan) => Self::following(plan, matrix, shift, options, watch),
             Reuse::Analysis { analysis, analysed, cycles } => {
                 let impatient = Options { max_cycles: options.max_cycles.min(STALE * cycles + 1), ..options.clone() };
-                let route = Route::reusing(analysis, matrix, &*options.backend, watch);
+                let route = Route::reusing(analysis, matrix, options, watch);
                 match route.and_then(|route| Self::certify_at_any_cost(route, matrix, shift, &impatient, watch)) {
                     Ok((engine, mean)) => {
                         let plan = Plan { analysed: Some(analysed.clone()), ..engine.plan };
@@ -130,38 +158,80 @@ impl Engine {
 
     fn fresh(
         method: Method,
-        matrix: &Arc<Symmetric>,
+        matrix: &System,
         shift: Option<&[f64]>,
         options: &Options,
         watch: &Watch,
     ) -> Result<Certified> {
+        if let Some(certified) = Self::without_cycles(None, matrix, shift, options, watch)? {
+            return Ok(certified);
+        }
         if method == Method::Auto {
             return choice::choose(matrix, shift, options, watch);
         }
-        Self::certify_at_any_cost(Route::new(method, matrix, &*options.backend, watch)?, matrix, shift, options, watch)
+        Self::certify_at_any_cost(Route::new(method, matrix, options, watch)?, matrix, shift, options, watch)
     }
 
     fn following(
         plan: &Plan,
-        matrix: &Arc<Symmetric>,
+        matrix: &System,
         shift: Option<&[f64]>,
         options: &Options,
         watch: &Watch,
     ) -> Result<Certified> {
-        let backend = &*options.backend;
-        let mut route = Route::new(plan.method, plan.analysed.as_ref().unwrap_or(matrix), backend, watch)?;
-        if plan.analysed.is_some() {
-            route = Route::reusing(&route.analysis, matrix, backend, watch)?;
+        if let Some(certified) = Self::without_cycles(Some(plan), matrix, shift, options, watch)? {
+            return Ok(certified);
         }
+        require!(plan.method != Method::Langevin, "the plan is damaged");
+        let backend = &*options.backend;
+        let earlier = plan.analysed.as_ref().map(|analysed| Route::bare(plan.method, analysed, backend, watch));
+        let route = match earlier.transpose()?.and_then(|route| route.analysis) {
+            Some(analysis) => Route::reusing(&analysis, matrix, options, watch)?,
+            None => Route::new(plan.method, matrix, options, watch)?,
+        };
         if route.fingerprint(backend) != plan.fingerprint || shift.is_some() {
             return Self::certify_at_any_cost(route, matrix, shift, options, watch);
         }
-        Ok((Self { route, plan: plan.clone(), fresh_cycles: plan.run.cycles }, None))
+        Ok((Self { route, plan: plan.clone(), fresh_cycles: plan.cycles }, None))
+    }
+
+    /// The engine of a builder's root or of Langevin steps, where one of those serves.
+    fn without_cycles(
+        earlier: Option<&Plan>,
+        system: &System,
+        shift: Option<&[f64]>,
+        options: &Options,
+        watch: &Watch,
+    ) -> Result<Option<Certified>> {
+        let scratch = Scratch::new(&options.backend, watch);
+        let root = system.description.root.as_ref().filter(|_| options.method == Method::Auto);
+        let engine = if let Some(root) = root.map(|root| root.load(options, watch)).transpose()?.flatten() {
+            Self::new(Route::of_root(&root, system, &scratch)?, (1.0, 1.0), 1, root.error, options)
+        } else if options.method == Method::Langevin || system.is_matrix_free() {
+            let (route, diagonal) = matrix_free::route(system, options, &scratch)?;
+            let (run, rounding) = match earlier.filter(|plan| plan.fingerprint == route.fingerprint(&*options.backend))
+            {
+                Some(plan) => (plan.langevin(), plan.rounding),
+                None => matrix_free::survey((&route, &diagonal), system, options, &scratch)?,
+            };
+            Self::new(route, (run.lower, run.upper), run.steps, rounding, options)
+        } else {
+            return Ok(None);
+        };
+        watch.begin("solving", 0);
+        let mean = shift.map(|shift| engine.solve(shift, options, &scratch)).transpose()?;
+        Ok(Some((engine, mean)))
+    }
+
+    fn new(route: Route, spectrum: (f64, f64), cycles: usize, rounding: f64, options: &Options) -> Self {
+        let fingerprint = route.fingerprint(&*options.backend);
+        let plan = Plan { method: route.method, spectrum, cycles, rounding, fingerprint, analysed: None };
+        Self { route, plan, fresh_cycles: cycles }
     }
 
     fn certify_at_any_cost(
         route: Route,
-        matrix: &Symmetric,
+        matrix: &System,
         shift: Option<&[f64]>,
         options: &Options,
         watch: &Watch,
@@ -175,7 +245,7 @@ impl Engine {
     /// Finds how many cycles `route` needs, unless finishing the job on it would cost more than `budget`.
     pub fn certify(
         route: Route,
-        matrix: &Symmetric,
+        matrix: &System,
         shift: Option<&[f64]>,
         options: &Options,
         budget: f64,
@@ -186,10 +256,35 @@ impl Engine {
             Finding::Bound { run, rounding, mean } => (run, rounding, mean),
             Finding::Dearer(cost) => return Ok(Attempt::Dearer(cost)),
         };
-        crate::coarsen::tick("survey");
-        let fingerprint = route.fingerprint(&*options.backend);
-        let plan = Plan { method: route.method(), run, rounding, fingerprint, analysed: None };
-        Ok(Attempt::Ready((Self { route, plan, fresh_cycles: run.cycles }, mean)))
+        Ok(Attempt::Ready((Self::new(route, (run.lower, 1.0), run.cycles, rounding, options), mean)))
+    }
+
+    /// `out` ← the centred run that makes a draw, from `start` or from zero.
+    pub fn draw(&self, mut start: Option<Lease>, noise: Noise, out: &mut Block, scratch: &Scratch) -> Result<()> {
+        let action = &self.route.action;
+        let project = |x: &mut Block| action.projector.iter().try_for_each(|projector| projector.project(x, scratch));
+        start.iter_mut().try_for_each(|start| project(start))?;
+        // What a cycle does along flat directions changes nothing else, so they need removing only at the end.
+        match if action.gain.is_none() { &action.bare } else { &action.cycle } {
+            Some(cycle) => {
+                self.plan.chebyshev().run(&**cycle, Input { x: start.as_deref(), rhs: None }, noise, out, scratch)?
+            }
+            None => self.plan.langevin().run(
+                &*action.operator,
+                &*action.preconditioner,
+                start.as_deref(),
+                noise,
+                out,
+                scratch,
+            )?,
+        }
+        // That part may be large, so a second projection removes the rounding of the first.
+        (0..2).try_for_each(|_| project(out))
+    }
+
+    /// Whether draws go through a builder's root.
+    pub fn is_root(&self) -> bool {
+        self.route.analysis.is_none() && self.route.action.cycle.is_some()
     }
 
     /// The number of unknowns.

@@ -1,33 +1,59 @@
-//! The Gaussian that users hold: its checks, its choice of method, and its draws.
+//! The Gaussian that users hold: its checks, its choice of method, its draws, and what is derived from it.
 
+mod action;
 mod builder;
 mod choice;
+mod condition;
 mod cost;
+mod density;
 mod draws;
 mod engine;
+mod gain;
+mod loaded;
+mod matrix_free;
+mod null_space;
 mod options;
+mod parts;
+mod precision;
+mod quadrature;
 mod report;
+mod root;
 mod rounding;
 mod route;
+mod slack;
 mod solve;
+mod subspace;
+mod summary;
 mod survey;
+mod system;
 
 use std::sync::Arc;
 
 pub use builder::Builder;
+pub use condition::Design;
+pub use density::Estimate;
 pub use engine::Plan;
+pub use loaded::Projector;
+pub use null_space::NullSpace;
 pub use options::{Method, Options};
+pub use parts::Parts;
+pub use precision::{LinearMap, MatrixFree, Precision, Terms};
 pub use report::Report;
+pub use root::{LoadedRoot, Root};
+pub use summary::{Summary, SummarySpec};
 
 use crate::Result;
 use crate::backend::Scratch;
-use crate::runtime::{Lazy, Watch};
-use crate::sparse::{Csr, Symmetric};
+use crate::runtime::{Lazy, Watch, memory};
+use crate::sparse::Csr;
 use builder::Centre;
 use engine::{Engine, Reuse};
+use precision::add;
+use system::System;
 
-/// The Gaussian with density ∝ exp(−½ xᵀAx + bᵀx), for a sparse positive definite precision A.
+/// The Gaussian with density ∝ exp(−½ xᵀAx + bᵀx), for a positive definite precision A.
 ///
+/// With a null space it is flat along that, and its draws are the part orthogonal to it.
 /// Cloning is cheap, and clones share one set-up.
 ///
 /// ```
@@ -42,11 +68,14 @@ use engine::{Engine, Reuse};
 /// ```
 #[derive(Clone)]
 pub struct Gaussian {
-    precision: Arc<Symmetric>,
+    system: Arc<System>,
     centre: Centre,
+    /// The mean, if it came with a plan.
+    solved: Option<Arc<Vec<f64>>>,
     options: Options,
     reuse: Reuse,
     prepared: Arc<Lazy<Prepared>>,
+    log_determinant: Arc<Lazy<Estimate>>,
 }
 
 struct Prepared {
@@ -55,40 +84,100 @@ struct Prepared {
 }
 
 impl Gaussian {
-    /// Starts to describe a Gaussian with this precision.
-    pub fn builder(precision: Csr) -> Builder {
-        Builder::new(precision)
+    /// Starts to describe a Gaussian with this precision: a [`Csr`], a [`LinearMap`] or a sum of [`Terms`].
+    pub fn builder(precision: impl Into<Terms>) -> Builder {
+        Builder::new(precision.into())
+    }
+
+    /// Starts to describe a Gaussian of `size` unknowns whose precision is known only by `product`, which sets y to Ax.
+    ///
+    /// ```
+    /// let gaussian = splitgauss::Gaussian::operator_builder(3, |x, y| {
+    ///     y.iter_mut().zip(x).for_each(|(y, x)| *y = 4.0 * x);
+    ///     Ok(())
+    /// });
+    /// assert!((gaussian.shift(vec![2.0; 3]).build()?.mean()?[0] - 0.5).abs() < 1e-12);
+    /// # Ok::<(), splitgauss::Error>(())
+    /// ```
+    pub fn operator_builder(
+        size: usize,
+        product: impl Fn(&[f64], &mut [f64]) -> Result<()> + Send + Sync + 'static,
+    ) -> Builder {
+        Self::builder(Arc::new(precision::Closure(size, product)) as Arc<dyn LinearMap>)
     }
 
     /// Starts to describe a Gaussian like this one. What is not changed is shared, and a new
     /// precision on the same pattern reuses all symbolic work.
+    ///
+    /// A new precision or shift replaces the whole of the old, with whatever observations added to it.
+    /// Constraints stay, and so does as much of the null space as the new precision has.
     pub fn update(&self) -> Builder {
         Builder::like(self)
     }
 
-    /// The number of unknowns.
-    pub fn size(&self) -> usize {
-        self.precision.size()
+    fn assemble(system: Arc<System>, centre: Centre, options: Options, reuse: Reuse) -> Self {
+        Self { system, centre, solved: None, options, reuse, prepared: Arc::default(), log_determinant: Arc::default() }
     }
 
-    /// The precision A, with both halves.
-    pub fn precision(&self) -> &Arc<Symmetric> {
-        &self.precision
+    /// The number of unknowns.
+    pub fn size(&self) -> usize {
+        self.system.size()
+    }
+
+    /// The number of unknowns, less independent constraints and flat directions.
+    pub fn dimension(&self) -> usize {
+        self.system.dimension()
+    }
+
+    /// The precision A.
+    pub fn precision(&self) -> &Precision {
+        &self.system.description.precision
+    }
+
+    /// Whether the precision is one sparse matrix, with no null space and no constraints.
+    pub fn is_plain(&self) -> bool {
+        self.system.is_plain()
+    }
+
+    /// Columns that span the null space of the precision.
+    pub fn null_space(&self) -> Option<Csr> {
+        let rows = self.options.runtime.run(|watch| self.system.description.whole_null(watch));
+        rows.ok().flatten().map(|rows| rows.transpose())
+    }
+
+    /// Columns that span the null space of the precision without its low-rank part, as [`Builder::null_space`] takes it.
+    pub fn given_null_space(&self) -> Option<Csr> {
+        self.system.description.null.as_ref().map(|rows| rows.transpose())
+    }
+
+    /// K and e of the constraints Kx = e.
+    pub fn constraints(&self) -> Option<(&Csr, &[f64])> {
+        self.system.description.constraints.as_deref().map(|given| (&given.rows, &given.values[..]))
+    }
+
+    /// The bounds from [`Builder::spectrum`], while they hold.
+    pub fn given_spectrum(&self) -> Option<(f64, f64)> {
+        self.system.description.spectrum
+    }
+
+    /// The matrix from [`Builder::preconditioner`], with any sparse observations added.
+    pub fn given_preconditioner(&self) -> Option<&Csr> {
+        self.system.description.preconditioner.as_deref().map(AsRef::as_ref)
     }
 
     /// The shift b, if the Gaussian was given by one.
     pub fn shift(&self) -> Option<&[f64]> {
         match &self.centre {
-            Centre::Shift { shift, .. } => Some(shift),
+            Centre::Shift(shift) => Some(shift),
             _ => None,
         }
     }
 
-    /// The mean, if that needs no set-up.
-    pub fn known_mean(&self) -> Option<&[f64]> {
+    /// The mean before any constraints, if the Gaussian was given by one.
+    pub fn given_mean(&self) -> Option<&[f64]> {
         match &self.centre {
             Centre::Mean(mean) => Some(mean),
-            _ => self.prepared.get().map(|prepared| &prepared.mean[..]),
+            _ => None,
         }
     }
 
@@ -102,14 +191,19 @@ impl Gaussian {
         self.prepared().map(|_| ())
     }
 
-    /// The mean A⁻¹b.
+    /// As [`Gaussian::prepare`], as part of the job that `watch` follows.
+    pub fn prepare_within(&self, watch: &Watch) -> Result<()> {
+        self.prepared.get_or_run(&self.options.runtime, |_| self.set_up(watch)).map(|_| ())
+    }
+
+    /// The mean.
     pub fn mean(&self) -> Result<&[f64]> {
         Ok(&self.prepared()?.mean)
     }
 
     /// How draws are made, and how accurate they are.
     pub fn report(&self) -> Result<Report> {
-        Ok(Report::of(&self.prepared()?.engine, &self.precision, &self.options))
+        Ok(Report::of(&self.prepared()?.engine, &self.system, &self.options))
     }
 
     /// The frozen plan, once there is one. [`Builder::plan`] takes it to another process.
@@ -118,18 +212,48 @@ impl Gaussian {
     }
 
     fn prepared(&self) -> Result<&Prepared> {
-        self.prepared.get_or_run(&self.options.runtime, |watch| {
-            let unsolved = match &self.centre {
-                Centre::Shift { shift, solved: None } => Some(&shift[..]),
-                _ => None,
-            };
-            let (engine, solved) = Engine::prepare(&self.precision, unsolved, &self.options, &self.reuse, watch)?;
-            let mean = match &self.centre {
-                Centre::Mean(mean) | Centre::Shift { solved: Some(mean), .. } => mean.clone(),
-                _ => Arc::new(solved.unwrap_or_else(|| vec![0.0; self.size()])),
-            };
-            Ok(Prepared { engine, mean })
+        self.prepared.get_or_run(&self.options.runtime, |watch| self.set_up(watch))
+    }
+
+    fn set_up(&self, watch: &Watch) -> Result<Prepared> {
+        let known = self.mean_without_set_up();
+        let gradient = if known.is_none() { Some(self.gradient_at_origin(watch)?) } else { None };
+        let rhs = gradient.as_ref().map(|gradient| &gradient[..]);
+        let (engine, solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)?;
+        let mean = known.unwrap_or_else(|| {
+            let mut mean = solved.unwrap_or_default();
+            self.system.removed().inspect(|removed| removed.project(&mut mean));
+            self.system.origin.as_ref().inspect(|origin| add(&mut mean, 1.0, origin));
+            Arc::new(mean)
+        });
+        Ok(Prepared { engine, mean })
+    }
+
+    /// The mean, unless it takes a solve.
+    fn mean_without_set_up(&self) -> Option<Arc<Vec<f64>>> {
+        self.solved.clone().or_else(|| match (&self.centre, self.system.flat()) {
+            (Centre::Zero, _) if self.system.origin.is_none() => Some(Arc::new(memory::zeroed(self.size()))),
+            (Centre::Mean(_), _) if self.system.constraints.is_some() => None,
+            (Centre::Mean(mean), None) => Some(mean.clone()),
+            (Centre::Mean(mean), Some(flat)) => {
+                let mut mean = mean.to_vec();
+                flat.project(&mut mean);
+                Some(Arc::new(mean))
+            }
+            _ => None,
         })
+    }
+
+    /// b − Ax₀, for the shortest x₀ that meets the constraints.
+    fn gradient_at_origin(&self, watch: &Watch) -> Result<Arc<Vec<f64>>> {
+        if let (Centre::Shift(shift), None) = (&self.centre, self.constraints()) {
+            return Ok(shift.clone());
+        }
+        let mut gradient = self.effective_shift(watch)?.unwrap_or_else(|| memory::zeroed(self.size()));
+        if let Some(origin) = &self.system.origin {
+            add(&mut gradient, -1.0, &self.precision().apply(origin)?);
+        }
+        Ok(Arc::new(gradient))
     }
 
     /// Runs a job that needs the set-up, on this Gaussian's threads.
@@ -138,7 +262,9 @@ impl Gaussian {
         self.options.runtime.run(|watch| job(prepared, watch))
     }
 
-    /// A⁻¹r for each of the vectors laid end to end in `rhs`, as accurately as the mean.
+    /// The covariance times each of the vectors laid end to end in `rhs`, as accurately as the mean.
+    ///
+    /// With no null space and no constraints that is A⁻¹r.
     pub fn solve(&self, rhs: &[f64]) -> Result<Vec<f64>> {
         builder::check_vectors("the right-hand side", rhs, self.size())?;
         self.run(|prepared, watch| {

@@ -18,11 +18,18 @@ pub enum Method {
     Multigrid,
     /// Chebyshev-accelerated SSOR.
     Ssor,
+    /// Langevin steps with momentum, which need only products with the precision.
+    Langevin,
 }
 
 impl Method {
-    const NAMED: [(Self, &str); 4] =
-        [(Self::Auto, "auto"), (Self::Cholesky, "cholesky"), (Self::Multigrid, "multigrid"), (Self::Ssor, "ssor")];
+    const NAMED: [(Self, &str); 5] = [
+        (Self::Auto, "auto"),
+        (Self::Cholesky, "cholesky"),
+        (Self::Multigrid, "multigrid"),
+        (Self::Ssor, "ssor"),
+        (Self::Langevin, "langevin"),
+    ];
 }
 
 impl std::fmt::Display for Method {

@@ -1,8 +1,8 @@
 use std::fmt;
 
 use super::engine::Engine;
+use super::system::System;
 use super::{Method, Options};
-use crate::sparse::Symmetric;
 use crate::splitting::LevelSize;
 
 /// How a Gaussian's draws are made, and how accurate they are. It prints as a table.
@@ -22,21 +22,27 @@ pub struct Report {
     pub tol: f64,
     /// The stored entries of the precision.
     pub entries: usize,
+    /// The unknowns, less independent constraints and flat directions.
+    pub dimension: usize,
+    /// Whether draws go through a square root that a model's builder knows.
+    pub by_root: bool,
     /// The levels that a cycle visits, finest first.
     pub levels: Vec<LevelSize>,
 }
 
 impl Report {
-    pub(super) fn of(engine: &Engine, precision: &Symmetric, options: &Options) -> Self {
+    pub(super) fn of(engine: &Engine, system: &System, options: &Options) -> Self {
         let plan = &engine.plan;
         Self {
             method: plan.method,
-            cycles: plan.run.cycles,
-            spectrum: (plan.run.lower, 1.0),
-            covariance_error: plan.run.truncation() + plan.rounding,
+            cycles: plan.cycles,
+            spectrum: plan.spectrum,
+            covariance_error: plan.truncation() + plan.rounding,
             rounding: plan.rounding,
             tol: options.tol,
-            entries: precision.nnz(),
+            entries: system.nnz(),
+            dimension: system.dimension(),
+            by_root: engine.is_root(),
             levels: engine.route.levels.clone(),
         }
     }
@@ -53,8 +59,14 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "method            {}", self.method)?;
         writeln!(f, "unknowns          {}", self.levels[0].rows)?;
-        writeln!(f, "entries           {}", self.entries)?;
+        if self.dimension < self.levels[0].rows {
+            writeln!(f, "free directions   {}", self.dimension)?;
+        }
+        if self.method != Method::Langevin {
+            writeln!(f, "entries           {}", self.entries)?;
+        }
         match self.method {
+            _ if self.by_root => writeln!(f, "drawn through     the model's square root")?,
             Method::Cholesky => writeln!(f, "factor entries    {}", self.levels[0].entries / 2)?,
             Method::Multigrid => {
                 let rows: Vec<_> = self.levels.iter().map(|level| level.rows.to_string()).collect();

@@ -3,6 +3,7 @@
 //! Pivots do not tell: Cholesky often factors a singular Laplacian.
 
 use super::Method;
+use super::system::System;
 use crate::factor::Factor;
 use crate::runtime::Watch;
 use crate::sparse::{Order, Symmetric};
@@ -11,16 +12,27 @@ use crate::{Error, Result};
 /// Within this of zero, ρ is rounding.
 const SINGULAR: f64 = 4.0 * f64::EPSILON;
 const POWER_STEPS: usize = 3;
-const REMEDY: &str = "If the field is intrinsic, give its null_space";
+pub(super) const REMEDY: &str = "If the field is intrinsic, give its null_space";
 
 /// ρ, computed in extended precision.
 pub(super) fn relative_energy(matrix: &Symmetric, vector: &[f64]) -> f64 {
+    let [energy, absolute] = energies(matrix, vector);
+    energy / absolute
+}
+
+fn energies(matrix: &Symmetric, vector: &[f64]) -> [f64; 2] {
     let product = matrix.apply_extended(vector);
-    let [energy, absolute] = matrix.sum_rows(|row| {
+    matrix.sum_rows(|row| {
         let absolute: f64 = matrix.entries(row).map(|(column, value)| (value * vector[column]).abs()).sum();
         [vector[row] * product[row], vector[row].abs() * absolute]
-    });
-    energy / absolute
+    })
+}
+
+/// ρ for a system's sparse and low-rank parts together.
+pub(super) fn system_energy(system: &System, vector: &[f64]) -> f64 {
+    let [energy, absolute] = energies(system.precision.sparse().unwrap_or(&system.matrix), vector);
+    let seen = system.precision.low_rank().map_or(0.0, |rows| rows.apply(vector).iter().map(|x| x * x).sum());
+    (energy + seen) / (absolute + seen)
 }
 
 /// A lower bound on ρ from vᵀAv / vᵀDv. It holds because |Aᵢⱼ| ≤ √(AᵢᵢAⱼⱼ).
@@ -88,8 +100,8 @@ pub(super) fn of_factor(
 }
 
 /// Makes a failed set-up say that the precision is singular, where a constant on one component shows it.
-pub(super) fn explain(error: Error, matrix: &Symmetric) -> Error {
-    if !matches!(error, Error::NotPositiveDefinite(_) | Error::Convergence(_)) {
+pub(super) fn explain(error: Error, matrix: &System) -> Error {
+    if matrix.is_matrix_free() || !matches!(error, Error::NotPositiveDefinite(_) | Error::Convergence(_)) {
         return error;
     }
     let (labels, count) = matrix.components();
@@ -100,7 +112,7 @@ pub(super) fn explain(error: Error, matrix: &Symmetric) -> Error {
         *absolute += matrix.row(row).1.iter().map(|value| value.abs()).sum::<f64>();
     }
     let is_flat = |&label: &u32| sums[label as usize].0.abs() <= SINGULAR * sums[label as usize].1;
-    match (labels.iter().position(is_flat), error) {
+    match (labels.iter().position(is_flat).filter(|_| matrix.null.is_none()), error) {
         (Some(row), _) => Error::NotPositiveDefinite(format!(
             "the precision is singular: it is flat along a constant on the component of unknown {row}, counting \
              from 0. {REMEDY}, which for a graph Laplacian is \"components\""

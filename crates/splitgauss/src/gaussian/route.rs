@@ -3,14 +3,18 @@
 use std::hash::Hasher;
 use std::sync::Arc;
 
-use super::Method;
+use super::action::Action;
+use super::loaded::Sum;
+use super::root::{ExactCycle, LoadedRoot};
+use super::system::System;
+use super::{Method, Options};
 use crate::Result;
-use crate::backend::{Backend, LevelSpec};
-use crate::coarsen::{Coarsening, Hierarchy, Profile, Transfers, tick};
+use crate::backend::{Backend, LevelSpec, Scratch};
+use crate::coarsen::{Coarsening, Hierarchy, Profile, Transfers};
 use crate::factor::{Factor, Symbolic};
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Order, Symmetric};
-use crate::splitting::{Cholesky, Cycle, LevelSize, Multigrid, Ssor};
+use crate::splitting::{Cholesky, LevelSize, Multigrid, Ssor};
 
 /// The symbolic work of a route, which any matrix on the same pattern can reuse.
 #[derive(Clone)]
@@ -21,26 +25,56 @@ pub(super) enum Analysis {
 }
 
 pub(super) struct Route {
-    pub analysis: Analysis,
+    pub method: Method,
+    /// Absent where nothing can be reused: for Langevin, and for a builder's root.
+    pub analysis: Option<Analysis>,
     /// The numbering of the cycle's blocks.
     pub order: Order,
-    pub cycle: Arc<dyn Cycle>,
+    pub action: Action,
     pub levels: Vec<LevelSize>,
-    /// The factor of the whole precision, on the Cholesky route.
+    /// The factor of the sparse part, with any pins, on the Cholesky route.
     pub factor: Option<Arc<Factor>>,
 }
 
 impl Route {
-    /// Analyses `matrix` for a method other than `Auto`, and loads it.
-    pub fn new(method: Method, matrix: &Arc<Symmetric>, backend: &dyn Backend, watch: &Watch) -> Result<Self> {
+    /// Analyses `system` for a method that is a cycle, and loads it.
+    pub fn new(method: Method, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+        let matrix = system.matrix_for(method, watch)?;
+        Self::bare(method, &matrix, &*options.backend, watch)?.conditioned(system, options, watch)
+    }
+
+    /// Loads `system` with no symbolic work.
+    pub fn reusing(analysis: &Analysis, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+        let method = if let Analysis::Cholesky(_) = analysis { Method::Cholesky } else { Method::Multigrid };
+        let matrix = system.matrix_for(method, watch)?;
+        Self::bare_reusing(analysis, &matrix, &*options.backend, watch)?.conditioned(system, options, watch)
+    }
+
+    /// Loads a builder's root.
+    pub fn of_root(root: &LoadedRoot, system: &System, scratch: &Scratch) -> Result<Self> {
+        let operator = Arc::new(Sum::new(&**scratch.backend(), &system.precision, &root.order)?);
+        let cycle = Arc::new(ExactCycle { covariance: root.covariance.clone(), operator });
+        let action = Action::of_singular_cycle(system, &root.order, cycle, scratch)?;
+        let (order, levels) = (root.order.clone(), vec![single_level(system, system.nnz())]);
+        Ok(Self { method: root.method, analysis: None, order, action, levels, factor: None })
+    }
+
+    fn conditioned(self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+        let Some(cycle) = self.action.cycle.clone().filter(|_| !system.is_plain()) else {
+            return Ok(self);
+        };
+        let wrap = if self.factor.is_some() { Action::of_singular_cycle } else { Action::of_cycle };
+        Ok(Self { action: wrap(system, &self.order, cycle, &Scratch::new(&options.backend, watch))?, ..self })
+    }
+
+    /// Analyses and loads a definite `matrix`.
+    pub fn bare(method: Method, matrix: &Arc<Symmetric>, backend: &dyn Backend, watch: &Watch) -> Result<Self> {
         watch.begin("ordering", 0);
         if method == Method::Cholesky {
             return Self::cholesky(Arc::new(Symbolic::new(matrix, watch)?), matrix, backend, watch);
         }
         memory::ensure_fits(super::cost::sweeping_bytes(method, matrix), &format!("the {method} method"))?;
-        tick("start route");
         let order = backend.order(matrix);
-        tick("order");
         if method == Method::Ssor {
             return Self::ssor(order, matrix, backend);
         }
@@ -49,8 +83,12 @@ impl Route {
         Self::multigrid(order, hierarchy, backend)
     }
 
-    /// Loads `matrix` with no symbolic work.
-    pub fn reusing(analysis: &Analysis, matrix: &Arc<Symmetric>, backend: &dyn Backend, watch: &Watch) -> Result<Self> {
+    fn bare_reusing(
+        analysis: &Analysis,
+        matrix: &Arc<Symmetric>,
+        backend: &dyn Backend,
+        watch: &Watch,
+    ) -> Result<Self> {
         match analysis.clone() {
             Analysis::Cholesky(symbolic) => Self::cholesky(symbolic, matrix, backend, watch),
             Analysis::Ssor(order) => Self::ssor(order, matrix, backend),
@@ -68,25 +106,30 @@ impl Route {
         backend: &dyn Backend,
         watch: &Watch,
     ) -> Result<Self> {
-        tick("symbolic");
         let factor = Arc::new(Factor::new(symbolic.clone(), matrix, watch)?);
-        tick("factor");
         let cycle = Cholesky::new(backend, matrix, factor.clone())?;
-        tick("load");
         Ok(Self {
             levels: vec![single_level(matrix, 2 * symbolic.cost().entries as usize)],
-            analysis: Analysis::Cholesky(symbolic),
+            method: Method::Cholesky,
+            analysis: Some(Analysis::Cholesky(symbolic)),
             order: cycle.order().clone(),
-            cycle: Arc::new(cycle),
+            action: Action::plain(Arc::new(cycle)),
             factor: Some(factor),
         })
     }
 
     fn multigrid(order: Order, hierarchy: Hierarchy, backend: &dyn Backend) -> Result<Self> {
         let cycle = Multigrid::new(backend, &hierarchy)?;
-        tick("load");
-        let analysis = Analysis::Multigrid(order.clone(), hierarchy.transfers);
-        Ok(Self { analysis, order, levels: cycle.sizes().to_vec(), cycle: Arc::new(cycle), factor: None })
+        let (analysis, levels) =
+            (Some(Analysis::Multigrid(order.clone(), hierarchy.transfers)), cycle.sizes().to_vec());
+        Ok(Self {
+            method: Method::Multigrid,
+            analysis,
+            order,
+            levels,
+            action: Action::plain(Arc::new(cycle)),
+            factor: None,
+        })
     }
 
     fn ssor(order: Order, matrix: &Arc<Symmetric>, backend: &dyn Backend) -> Result<Self> {
@@ -98,17 +141,15 @@ impl Route {
             keep_order: false,
             interpolation: None,
         };
-        let cycle = Arc::new(Ssor::new(backend, spec)?);
-        tick("load");
-        Ok(Self { analysis: Analysis::Ssor(order.clone()), order, cycle, levels, factor: None })
-    }
-
-    pub fn method(&self) -> Method {
-        match self.analysis {
-            Analysis::Cholesky(_) => Method::Cholesky,
-            Analysis::Multigrid(..) => Method::Multigrid,
-            Analysis::Ssor(_) => Method::Ssor,
-        }
+        let action = Action::plain(Arc::new(Ssor::new(backend, spec)?));
+        Ok(Self {
+            method: Method::Ssor,
+            analysis: Some(Analysis::Ssor(order.clone())),
+            order,
+            action,
+            levels,
+            factor: None,
+        })
     }
 
     /// Tells whether a stored bound on the spectrum was found for this very cycle: another release,
@@ -121,7 +162,7 @@ impl Route {
     }
 }
 
-fn single_level(matrix: &Symmetric, entries: usize) -> LevelSize {
+pub(super) fn single_level(matrix: &Symmetric, entries: usize) -> LevelSize {
     LevelSize { rows: matrix.size(), entries, interpolation_entries: 0, visits: 1 }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Options;
 use super::engine::Engine;
+use super::loaded::precondition_vectors;
 use crate::backend::Scratch;
 use crate::iterate::{Chebyshev, ConjugateGradients};
 use crate::runtime::memory;
@@ -16,11 +17,11 @@ pub(super) struct Accuracy {
 }
 
 impl Accuracy {
-    pub fn new(run: Chebyshev, rounding: f64, tol: f64) -> Self {
+    pub fn new((lower, upper): (f64, f64), rounding: f64, tol: f64) -> Self {
         // A step does at least as well as steepest descent, but a factor is not quite exact.
-        let contraction = ((1.0 - run.lower) / (1.0 + run.lower)).max(100.0 * rounding).min(1.0);
-        let most_iterations = Chebyshev::within(run.lower, 1e-100).cycles.saturating_mul(2).saturating_add(200);
-        Self { error_share: contraction * contraction / run.lower, tol, most_iterations }
+        let contraction = ((upper - lower) / (upper + lower)).max(100.0 * rounding).min(1.0);
+        let most_iterations = Chebyshev::within(lower / upper, 1e-100).cycles.saturating_mul(2).saturating_add(200);
+        Self { error_share: contraction * contraction / lower, tol, most_iterations }
     }
 
     /// Whether a column, whose right-hand side was divided by `scale`, is solved.
@@ -57,25 +58,29 @@ pub(super) fn scale_of(vector: &[f64]) -> f64 {
 }
 
 impl Engine {
-    /// A⁻¹r for each of the vectors laid end to end in `rhs`.
+    /// The covariance times each of the vectors laid end to end in `rhs`.
     pub fn solve(&self, rhs: &[f64], options: &Options, scratch: &Scratch) -> Result<Vec<f64>> {
         let (n, route, accuracy) =
-            (self.size(), &self.route, Accuracy::new(self.plan.run, self.plan.rounding, options.tol));
+            (self.size(), &self.route, Accuracy::new(self.plan.spectrum, self.plan.rounding, options.tol));
         let (mut solutions, batch) = (memory::zeroed(rhs.len()), n * self.columns(options));
         for (rhs, out) in rhs.chunks(batch).zip(solutions.chunks_mut(batch)) {
             let scales: Vec<f64> = rhs.chunks(n).map(scale_of).collect();
             for ((out, rhs), scale) in out.chunks_mut(n).zip(rhs.chunks(n)).zip(&scales) {
                 out.iter_mut().zip(rhs).for_each(|(out, value)| *out = value / scale);
             }
-            let block = scratch.upload(n, out, &route.order, None)?;
-            let mut cg = ConjugateGradients::new(route.cycle.operator(), &*route.cycle, block, scratch)?;
-            cg.advance()?;
-            for (column, &scale) in scales.iter().enumerate() {
-                while !accuracy.is_met(&cg, column, scale)? {
-                    cg.advance()?;
+            if self.is_root() {
+                // A root is more accurate than any product with the precision that could refine it.
+                precondition_vectors(&*route.action.preconditioner, out, (n, &route.order), scratch)?;
+            } else {
+                let mut cg = route.action.start(scratch.upload(n, out, &route.order, None)?, scratch)?;
+                route.action.advance(&mut cg, scratch)?;
+                for (column, &scale) in scales.iter().enumerate() {
+                    while !accuracy.is_met(&cg, column, scale)? {
+                        route.action.advance(&mut cg, scratch)?;
+                    }
                 }
+                cg.solution().download(0, out, &route.order, None);
             }
-            cg.solution().download(0, out, &route.order, None);
             out.chunks_mut(n).zip(scales).try_for_each(|(out, scale)| accuracy.finish(out, scale).map(drop))?;
         }
         Ok(solutions)

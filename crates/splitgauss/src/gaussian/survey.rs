@@ -8,11 +8,11 @@
 use super::cost::Sweeping;
 use super::route::Route;
 use super::solve::{Accuracy, scale_of};
+use super::system::System;
 use super::{Options, rounding};
 use crate::backend::{Lease, Scratch};
 use crate::iterate::{Chebyshev, ConjugateGradients};
 use crate::noise::{Noise, Stream};
-use crate::sparse::Symmetric;
 use crate::{Error, Result};
 
 const PROBES: usize = 3;
@@ -29,7 +29,7 @@ pub(super) enum Finding {
 
 pub(super) struct Survey<'a> {
     route: &'a Route,
-    matrix: &'a Symmetric,
+    matrix: &'a System,
     options: &'a Options,
     scratch: &'a Scratch<'a>,
     cg: ConjugateGradients<'a>,
@@ -42,7 +42,7 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(
         route: &'a Route,
-        matrix: &'a Symmetric,
+        matrix: &'a System,
         shift: Option<&[f64]>,
         options: &'a Options,
         scratch: &'a Scratch,
@@ -58,8 +58,7 @@ impl<'a> Survey<'a> {
             rhs.upload(MEAN, &matrix.map_rows(|row| shift[row] / scale), order, None);
         }
         weights.upload(0, &matrix.map_rows(|row| diagonal[row].recip()), order, None);
-        let cg = ConjugateGradients::new(route.cycle.operator(), &*route.cycle, rhs, scratch)?;
-        crate::coarsen::tick("survey start");
+        let cg = route.action.start(rhs, scratch)?;
         Ok(Self { route, matrix, options, scratch, cg, weights, shift_scale })
     }
 
@@ -73,29 +72,27 @@ impl<'a> Survey<'a> {
                 Err(cost) => return Ok(Finding::Dearer(cost)),
             }
         };
-        crate::coarsen::tick(&format!("bound its {}", self.cg.iterations));
         let (tol, rounding) = (self.options.tol, self.rounding()?);
         let run = Chebyshev::within(lower, tol - rounding);
         if run.cycles > self.options.max_cycles {
             return Err(self.too_slow(lower));
         }
         let mean = self.shift_scale.map(|scale| {
-            let accuracy = Accuracy::new(run, rounding, tol);
+            let accuracy = Accuracy::new((lower, 1.0), rounding, tol);
             while !accuracy.is_met(&self.cg, MEAN, scale)? {
                 self.advance()?;
             }
             accuracy.finish(self.cg.solution().column(MEAN, &self.route.order), scale)
         });
-        crate::coarsen::tick(&format!("mean its {}", self.cg.iterations));
         Ok(Finding::Bound { run, rounding, mean: mean.transpose()? })
     }
 
     fn advance(&mut self) -> Result<()> {
         self.scratch.watch().advance(1);
-        self.cg.advance().map_err(|error| match self.cg.flat_direction() {
+        self.route.action.advance(&mut self.cg, self.scratch).map_err(|error| match self.cg.flat_direction() {
             Some((directions, column)) => {
                 let vector = directions.column(column, &self.route.order);
-                rounding::check_definite(rounding::relative_energy(self.matrix, &vector)).err().unwrap_or(error)
+                rounding::check_definite(rounding::system_energy(self.matrix, &vector)).err().unwrap_or(error)
             }
             None => error,
         })
@@ -133,6 +130,9 @@ impl<'a> Survey<'a> {
 
     /// ρ of the slowest vector found, and that vector where a cheap bound on ρ would not do.
     fn slowest_energy(&mut self) -> Result<(f64, Option<Vec<f64>>)> {
+        if self.matrix.dimension() == 0 {
+            return Ok((1.0, None));
+        }
         let (matrix, order, x) = (self.matrix, &self.route.order, self.cg.solution());
         self.weights.upload(0, matrix.diagonal(), order, None);
         let quotients = self.cg.energy / x.weighted_dot(x, Some(&self.weights));
@@ -142,7 +142,7 @@ impl<'a> Survey<'a> {
             return Ok((at_least, None));
         }
         let vector = x.column(slowest, order);
-        let energy = rounding::relative_energy(matrix, &vector);
+        let energy = rounding::system_energy(matrix, &vector);
         rounding::check_definite(energy).map(|()| (energy, Some(vector)))
     }
 
@@ -150,11 +150,12 @@ impl<'a> Survey<'a> {
         let (energy, vector) = self.slowest_energy()?;
         let loss = match self.route.factor.as_ref().zip(vector) {
             Some((factor, vector)) if !rounding::is_negligible(energy, self.options.tol) => {
-                rounding::of_factor(factor, self.matrix, &self.route.order, vector, self.scratch.watch())?
+                let watch = self.scratch.watch();
+                rounding::of_factor(factor, &self.matrix.pinned(watch)?.0, &self.route.order, vector, watch)?
             }
             _ => f64::EPSILON / energy,
         };
-        rounding::check_within(loss, self.options.tol, self.route.method())
+        rounding::check_within(loss + self.route.action.rounding(), self.options.tol, self.route.method)
     }
 
     fn too_slow(&self, lower: f64) -> Error {
@@ -162,7 +163,7 @@ impl<'a> Survey<'a> {
         Error::Convergence(format!(
             "{} needs at least {} cycles a draw for tol={tol:e}, and max_cycles={max_cycles} reaches a covariance \
              error of {:.1e} at best",
-            self.route.method(),
+            self.route.method,
             Chebyshev::within(lower, tol).cycles,
             Chebyshev { lower, cycles: max_cycles }.truncation(),
         ))

@@ -107,6 +107,11 @@ impl<'a> ConjugateGradients<'a> {
         &self.r
     }
 
+    /// The residual, for a run on a subspace to project it back there.
+    pub fn residual_mut(&mut self) -> &mut Block {
+        &mut self.r
+    }
+
     /// After a step that failed for want of curvature, the directions and the column at fault.
     pub fn flat_direction(&self) -> Option<(&Block, usize)> {
         self.flat.map(|column| (&*self.p, column))

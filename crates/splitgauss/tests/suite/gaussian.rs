@@ -12,7 +12,7 @@ const METHODS: [Method; 4] = [Method::Auto, Method::Cholesky, Method::Multigrid,
 /// The true covariance error ‖P‖², from runs that share their noise and so differ by P times their starts.
 fn covariance_error(gaussian: &Gaussian) -> f64 {
     let (n, mean) = (gaussian.size(), gaussian.mean().unwrap());
-    let root = dense(gaussian.precision()).llt(Side::Lower).unwrap().L().to_owned();
+    let root = dense(gaussian.precision().matrix().unwrap()).llt(Side::Lower).unwrap().L().to_owned();
     let whitened = crate::matrices::inverse(&root);
     let starts: Vec<f64> = (0..n * n).map(|at| mean[at % n] + whitened[(at / n, at % n)]).collect();
     let (moved, still) = (gaussian.step(&starts, Seed(1)).unwrap(), gaussian.sample(n, Seed(1)).unwrap());

@@ -158,6 +158,11 @@ impl Storage for HostBlock {
         });
     }
 
+    fn add_row_squares(&self, columns: usize, sums: &mut [f64]) {
+        let rows = self.values().par_chunks_exact(self.width).with_min_len(TASK / self.width);
+        rows.zip(sums).for_each(|(row, sum)| *sum += row[..columns].iter().map(|value| value * value).sum::<f64>());
+    }
+
     fn download(&self, first_column: usize, vectors: &mut [f64], order: &Order, centre: Option<&[f64]>) {
         let (n, width, count) = (self.rows, self.width, vectors.len() / self.rows);
         assert!(count * n == vectors.len() && first_column + count <= width, "the vectors do not fit");

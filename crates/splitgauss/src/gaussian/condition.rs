@@ -1,0 +1,243 @@
+//! New Gaussians from old: given exact linear equations, or given noisy observations.
+
+use std::sync::Arc;
+
+use super::Gaussian;
+use super::builder::{Centre, check_vectors};
+use super::engine::Reuse;
+use super::null_space::{span_of, untouched_by_map, untouched_by_rows};
+use super::precision::{LinearMap, MatrixFree, add, check_rows, transpose_times};
+use super::subspace::{pick_rows, stack};
+use super::system::{Constraints, Description, System};
+use crate::Result;
+use crate::error::require;
+use crate::runtime::{Watch, memory};
+use crate::sparse::{Csr, Symmetric};
+
+/// A row with no more entries than this always joins the sparse part.
+pub(super) const SHORT: usize = 64;
+/// Longer rows join it too, if they add at most this many times the entries that are there already.
+const MOST_FILL: f64 = 4.0;
+/// An operator with no more rows than this is written out, since dense rows are conditioned on exactly.
+const FEW_ROWS: usize = 16;
+
+/// A linear map B of the unknowns.
+#[derive(Clone)]
+pub enum Design {
+    /// Its entries. A few dense rows are no burden.
+    Sparse(Csr),
+    /// Its products.
+    MatrixFree(Arc<dyn LinearMap>),
+}
+
+impl From<Csr> for Design {
+    fn from(rows: Csr) -> Self {
+        Self::Sparse(rows)
+    }
+}
+
+impl From<Arc<dyn LinearMap>> for Design {
+    fn from(map: Arc<dyn LinearMap>) -> Self {
+        Self::MatrixFree(map)
+    }
+}
+
+impl Design {
+    pub(super) fn rows(&self) -> usize {
+        match self {
+            Self::Sparse(rows) => rows.rows(),
+            Self::MatrixFree(map) => map.shape().0,
+        }
+    }
+
+    pub(super) fn checked(self, n: usize) -> Result<Self> {
+        match &self {
+            Self::Sparse(rows) => check_rows("the design", rows, n).map(|()| self),
+            Self::MatrixFree(map) => {
+                let (rows, cols) = map.shape();
+                require!(cols == n, "the design has {cols} columns, and the precision has {n} unknowns");
+                if rows > 0 { Ok(self) } else { Csr::from_entries((0, n), []).map(Self::Sparse) }
+            }
+        }
+    }
+
+    pub(super) fn apply(&self, x: &[f64]) -> Result<Vec<f64>> {
+        match self {
+            Self::Sparse(rows) => Ok(rows.apply(x)),
+            Self::MatrixFree(map) => map.times(x),
+        }
+    }
+
+    fn apply_transpose(&self, y: &[f64]) -> Result<Vec<f64>> {
+        match self {
+            Self::Sparse(rows) => Ok(transpose_times(rows, y)),
+            Self::MatrixFree(map) => map.transpose_times(y),
+        }
+    }
+
+    /// Some rows, written out and laid end to end.
+    pub(super) fn dense_rows(&self, rows: impl IntoIterator<Item = usize>) -> Result<Vec<f64>> {
+        let (mut dense, mut unit) = (Vec::new(), vec![0.0; self.rows()]);
+        for row in rows {
+            unit[row] = 1.0;
+            dense.extend(self.apply_transpose(&unit)?);
+            unit[row] = 0.0;
+        }
+        Ok(dense)
+    }
+}
+
+impl Gaussian {
+    /// This Gaussian given `rows` x = `values`, exactly. One value serves all rows.
+    ///
+    /// The rows first determine any flat directions that they meet. They may repeat what others imply.
+    pub fn constrain(&self, rows: Csr, values: &[f64]) -> Result<Self> {
+        let values = one_for_each("values", values, rows.rows())?;
+        let system = self.options.runtime.run(|watch| {
+            let mut description = Description { root: None, ..self.system.description.clone() };
+            description.add_constraints(rows, values)?;
+            // Directions that were flat come into play, so known bounds no longer hold.
+            description.spectrum = description.spectrum.filter(|_| description.null.is_none());
+            System::new(description, watch)
+        })?;
+        Ok(Self::assemble(Arc::new(system), self.centre.clone(), self.options.clone(), Reuse::Nothing))
+    }
+
+    /// This Gaussian given y = Bx + noise, for independent noise with deviations `noise_sd`: one, or one for each row.
+    ///
+    /// A row whose y is NaN, or whose deviation is infinite, is not observed.
+    pub fn observe(&self, design: impl Into<Design>, y: &[f64], noise_sd: &[f64]) -> Result<Self> {
+        let design = design.into().checked(self.size())?;
+        let weights = weights(y, &one_for_each("noise_sd", noise_sd, design.rows())?)?;
+        let weighted: Vec<f64> = y.iter().zip(&weights).map(|(y, &w)| if w > 0.0 { w * y } else { 0.0 }).collect();
+        let (system, shift) = self.options.runtime.run(|watch| {
+            watch.begin("observing", 0);
+            let mut shift = design.apply_transpose(&weighted)?;
+            if let Some(prior) = self.effective_shift(watch)? {
+                add(&mut shift, 1.0, &prior);
+            }
+            check_vectors("the shift that the observations give", &shift, self.size())?;
+            let mut description = Description { root: None, spectrum: None, ..self.system.description.clone() };
+            description.add_observations(design, weights, watch)?;
+            Ok((System::new(description, watch)?, Centre::Shift(Arc::new(shift))))
+        })?;
+        Ok(Self::assemble(Arc::new(system), shift, self.options.clone(), Reuse::Nothing))
+    }
+
+    /// b, with no component along the null space, unless it is zero.
+    pub(super) fn effective_shift(&self, watch: &Watch) -> Result<Option<Vec<f64>>> {
+        let description = &self.system.description;
+        match &self.centre {
+            Centre::Zero => Ok(None),
+            Centre::Mean(mean) => description.precision.apply(mean).map(Some),
+            Centre::Shift(shift) => {
+                let mut shift = shift.to_vec();
+                if let Some(null) = span_of(description.whole_null(watch)?.as_deref(), watch)? {
+                    null.project(&mut shift);
+                }
+                Ok(Some(shift))
+            }
+        }
+    }
+}
+
+impl Description {
+    pub(super) fn add_constraints(&mut self, rows: Csr, values: Vec<f64>) -> Result<()> {
+        let count = rows.rows();
+        check_rows("the constraints", &rows, self.precision.size)?;
+        require!(values.len() == count, "{} values go with {count} constraints", values.len());
+        if count > 0 {
+            check_vectors("the constraints' values", &values, count)?;
+            let earlier = self.constraints.as_deref();
+            let values = [earlier.map_or(&[][..], |earlier| &earlier.values), &values].concat();
+            let rows = stack(earlier.map(|earlier| &earlier.rows), Some(&rows)).unwrap_or(rows);
+            self.constraints = Some(Arc::new(Constraints { rows: rows.filter(|i, j| rows.get(i, j) != 0.0), values }));
+        }
+        Ok(())
+    }
+
+    fn add_observations(&mut self, design: Design, weights: Vec<f64>, watch: &Watch) -> Result<()> {
+        let (n, count) = (self.precision.size, design.rows());
+        let mut rows = match design {
+            Design::Sparse(rows) => rows,
+            Design::MatrixFree(ref map) => {
+                let term = MatrixFree { map: map.clone(), weights: Some(Arc::new(weights.clone())) };
+                term.check(n)?;
+                if count > FEW_ROWS {
+                    let seen = |x: &[f64]| {
+                        let image = map.times(x)?.into_iter().zip(&weights);
+                        Ok(image.map(|(value, &weight)| if weight > 0.0 { value } else { 0.0 }).collect())
+                    };
+                    self.null = untouched_by_map(seen, &self.null, watch)?;
+                    self.precision.matrix_free.push(term);
+                    return Ok(());
+                }
+                Csr::from_dense(count, n, &design.dense_rows(0..count)?)?
+            }
+        };
+        rows.scale_rows(&weights.iter().map(|weight| weight.sqrt()).collect::<Vec<_>>());
+        let observed = (0..count as u32).filter(|&row| weights[row as usize] > 0.0);
+        let (mut short, mut long): (Vec<u32>, Vec<u32>) =
+            observed.partition(|&row| rows.row_len(row as usize) <= SHORT);
+        let present = rows.nnz() + self.precision.sparse().map_or(n, |matrix| matrix.nnz());
+        if fill(&pick_rows(&rows, &long)) <= MOST_FILL * present as f64 {
+            short.append(&mut long);
+        }
+        if !long.is_empty() {
+            let long = pick_rows(&rows, &long);
+            self.precision.low_rank = stack(self.precision.low_rank(), Some(&long)).map(Arc::new);
+        }
+        if !short.is_empty() {
+            self.add_sparse(&pick_rows(&rows, &short), watch)?;
+        }
+        Ok(())
+    }
+
+    /// Adds RᵀR to the sparse part.
+    fn add_sparse(&mut self, rows: &Csr, watch: &Watch) -> Result<()> {
+        self.null = untouched_by_rows(rows, &self.null, watch)?;
+        let columns = rows.transpose();
+        // Mirror entries are sums of the same products in the same order, so they are equal.
+        let information = columns.multiply(rows);
+        check_rows("the precision that the observations add", &information, rows.cols())?;
+        let plus = |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(matrix.add(1.0, &information, 1.0)));
+        memory::ensure_fits(12.0 * information.nnz() as f64, "the observed precision")?;
+        self.preconditioner = self.preconditioner.as_ref().map(plus);
+        let sum = self.precision.sparse().map(plus);
+        self.precision.sparse = Some(sum.unwrap_or_else(|| Arc::new(Symmetric::trusted(information))));
+        Ok(())
+    }
+}
+
+/// A bound on the entries of RᵀR.
+fn fill(rows: &Csr) -> f64 {
+    let mut is_met = vec![false; rows.cols()];
+    rows.columns().iter().for_each(|&column| is_met[column as usize] = true);
+    let support = is_met.iter().filter(|&&is_met| is_met).count() as f64;
+    (0..rows.rows()).map(|row| (rows.row_len(row) as f64).powi(2)).sum::<f64>().min(support * support)
+}
+
+fn one_for_each(name: &str, values: &[f64], rows: usize) -> Result<Vec<f64>> {
+    if let [value] = *values {
+        return Ok(vec![value; rows]);
+    }
+    require!(values.len() == rows, "{name} has length {}, and the matrix has {rows} rows", values.len());
+    Ok(values.to_vec())
+}
+
+/// The inverse variance of each observation, which is 0 for one that is missing.
+fn weights(y: &[f64], noise_sd: &[f64]) -> Result<Vec<f64>> {
+    require!(y.len() == noise_sd.len(), "y has length {}, and the design has {} rows", y.len(), noise_sd.len());
+    let weight = |(at, (&y, &sd)): (usize, (&f64, &f64))| {
+        if y.is_nan() {
+            return Ok(0.0);
+        }
+        require!(y.is_finite(), "entry {at} of y is {y}, counting from 0");
+        require!(
+            sd > 0.0 && sd.powi(-2).is_finite(),
+            "entry {at} of noise_sd is {sd:?}, counting from 0; it must be positive. For exact values, use constrain"
+        );
+        Ok(sd.powi(-2))
+    };
+    y.iter().zip(noise_sd).enumerate().map(weight).collect()
+}

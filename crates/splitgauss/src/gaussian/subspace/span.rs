@@ -1,0 +1,187 @@
+//! The span of sparse rows. An orthonormal basis could be dense, so it keeps independent rows and
+//! the factor of their Gram matrix.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::{List, from_lists, largest, pick_rows};
+use crate::Result;
+use crate::error::require;
+use crate::factor::{Factor, Symbolic};
+use crate::gaussian::precision::{add, probe, transpose_times};
+use crate::runtime::{Watch, memory};
+use crate::sparse::{Csr, Symmetric};
+
+/// Up to this many overlapping rows are made orthonormal, since a Gram matrix squares their conditioning.
+const FEW: usize = 16;
+/// A row depends on others if it leaves their span at under this angle.
+const DEPENDENT: f64 = 1e-11;
+/// The same for the squared angle, which is all that a Gram matrix knows.
+const DEPENDENT_SQUARED: f64 = 1e-10;
+/// A row that was left out must hold to this share of its length.
+const IMPLIED: f64 = 1e-8;
+
+pub(in crate::gaussian) struct Span {
+    /// Independent rows of unit length, in the order of `gram`.
+    pub rows: Csr,
+    pub gram: Arc<Factor>,
+    /// The log-determinant of the given rows' Gram matrix, if they were independent.
+    pub log_volume: f64,
+    /// What the rows equal, where they are constraints.
+    values: Vec<f64>,
+}
+
+impl Span {
+    /// The span of `rows`, unless all are zero.
+    pub fn new(rows: &Csr, watch: &Watch) -> Result<Option<Self>> {
+        Self::with_values(rows, vec![0.0; rows.rows()], watch)
+    }
+
+    /// As [`Span::new`], for equations `given` x = `values`.
+    pub fn with_values(given: &Csr, mut values: Vec<f64>, watch: &Watch) -> Result<Option<Self>> {
+        let (rows, log_lengths) = orthonormalise_small_groups(given, &mut values)?;
+        let whole = gram(&rows)?;
+        let nonzero: Vec<u32> = (0..rows.rows() as u32).filter(|&row| rows.row_len(row as usize) > 0).collect();
+        if nonzero.is_empty() {
+            return Ok(None);
+        }
+        let kept = independent(&whole, Symbolic::new(&whole, watch)?.order(), watch)?;
+        let matrix = gram(&pick_rows(&rows, &kept))?;
+        let factor = Arc::new(Factor::new(Arc::new(Symbolic::new(&matrix, watch)?), &matrix, watch)?);
+        let order: Vec<u32> = factor.symbolic().order().iter().map(|&at| kept[at as usize]).collect();
+        let span = Self {
+            rows: pick_rows(&rows, &order),
+            values: order.iter().map(|&row| values[row as usize]).collect(),
+            log_volume: 2.0 * log_lengths + factor.log_determinant(),
+            gram: factor,
+        };
+        if kept.len() < nonzero.len() {
+            let mut outside = probe(rows.cols(), 0);
+            span.project(&mut outside);
+            if let Some(row) = rows.apply(&outside).iter().position(|value| value.abs() > IMPLIED) {
+                require!(false, "constraint or null vector {row} is nearly, but not quite, a combination of others");
+            }
+        }
+        Ok(Some(span))
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.rows.rows()
+    }
+
+    /// The shortest x whose products with the rows are `products`.
+    pub fn lift(&self, mut products: Vec<f64>) -> Vec<f64> {
+        self.gram.solve_lower(&mut products, 1);
+        self.gram.solve_transpose(&mut products, 1);
+        transpose_times(&self.rows, &products)
+    }
+
+    /// Removes from `x` its component in the span.
+    pub fn project(&self, x: &mut [f64]) {
+        self.move_to(&vec![0.0; self.dimension()], x);
+    }
+
+    /// The shortest x that meets the equations.
+    pub fn origin(&self) -> Vec<f64> {
+        let mut x = memory::zeroed(self.rows.cols());
+        self.move_to(&self.values, &mut x);
+        x
+    }
+
+    fn move_to(&self, products: &[f64], x: &mut [f64]) {
+        // The second pass removes the rounding of the first.
+        for _ in 0..2 {
+            let mut misfit = self.rows.apply_extended(x);
+            add(&mut misfit, -1.0, products);
+            add(x, -1.0, &self.lift(misfit));
+        }
+    }
+}
+
+fn gram(rows: &Csr) -> Result<Symmetric> {
+    let columns = rows.transpose();
+    let pairs: f64 = (0..columns.rows()).map(|column| (columns.row_len(column) as f64).powi(2)).sum();
+    memory::ensure_fits(40.0 * pairs.min((rows.rows() as f64).powi(2)), "the overlaps of constraints or null vectors")?;
+    Ok(Symmetric::from_lower(&rows.multiply(&columns).filter(|i, j| j <= i)))
+}
+
+/// Rows of unit length, or empty where they are zero or were found dependent, and the sum of the logs of their lengths.
+fn orthonormalise_small_groups(given: &Csr, values: &mut [f64]) -> Result<(Csr, f64)> {
+    let (mut lists, mut log_lengths) = (Vec::with_capacity(given.rows()), 0.0);
+    let mut normalise = |list: &mut List, value: &mut f64, least: f64| {
+        let length = length(list);
+        if length > least {
+            list.iter_mut().for_each(|entry| entry.1 /= length);
+            (*value, log_lengths) = (*value / length, log_lengths + length.ln());
+        } else {
+            list.clear();
+        }
+    };
+    for row in 0..given.rows() {
+        lists.push(given.entries(row).map(|(column, value)| (column as u32, value)).collect());
+        normalise(&mut lists[row], &mut values[row], 0.0);
+    }
+    let (labels, _) = gram(&from_lists(given.cols(), &lists))?.components();
+    let mut by_group: Vec<usize> = (0..given.rows()).collect();
+    // Short rows go first, so that they stay short.
+    by_group.sort_by_key(|&row| (labels[row], given.row_len(row)));
+    let mut work = memory::zeroed::<f64>(given.cols());
+    for group in by_group.chunk_by(|&a, &b| labels[a] == labels[b]).filter(|group| (2..=FEW).contains(&group.len())) {
+        let mut support: Vec<u32> = group.iter().flat_map(|&row| given.row(row).0).copied().collect();
+        support.sort();
+        support.dedup();
+        for (at, &row) in group.iter().enumerate().skip(1) {
+            lists[row].iter().for_each(|&(column, value)| work[column as usize] = value);
+            for &earlier in group[..at].iter().chain(&group[..at]) {
+                let overlap: f64 = lists[earlier].iter().map(|&(column, value)| value * work[column as usize]).sum();
+                lists[earlier].iter().for_each(|&(column, value)| work[column as usize] -= overlap * value);
+                values[row] -= overlap * values[earlier];
+            }
+            let entries = support.iter().map(|&column| (column, std::mem::take(&mut work[column as usize])));
+            lists[row] = entries.filter(|entry| entry.1 != 0.0).collect();
+            normalise(&mut lists[row], &mut values[row], DEPENDENT);
+        }
+    }
+    Ok((from_lists(given.cols(), &lists), log_lengths))
+}
+
+fn length(list: &List) -> f64 {
+    let most = list.iter().fold(0.0, |most, entry| largest(&[most, entry.1]));
+    if most > 0.0 { most * list.iter().map(|entry| (entry.1 / most).powi(2)).sum::<f64>().sqrt() } else { 0.0 }
+}
+
+/// The rows that do not depend on those before them in `order`, by a Cholesky factorisation that skips the others.
+fn independent(gram: &Symmetric, order: &[u32], watch: &Watch) -> Result<Vec<u32>> {
+    let mut places = vec![None; gram.size()];
+    let (mut kept, mut pivots, mut columns) = (Vec::new(), Vec::<f64>::new(), Vec::<List>::new());
+    let (mut work, mut is_pending, mut pending) = (vec![0.0; gram.size()], vec![false; gram.size()], BinaryHeap::new());
+    for &row in order {
+        watch.check()?;
+        for (at, value) in gram.entries(row as usize).filter_map(|(other, value)| Some((places[other]?, value))) {
+            (work[at], is_pending[at]) = (value, true);
+            pending.push(Reverse(at));
+        }
+        let (mut entries, mut rest) = (Vec::new(), gram.diagonal()[row as usize]);
+        while let Some(Reverse(at)) = pending.pop() {
+            let entry = std::mem::take(&mut work[at]) / pivots[at];
+            is_pending[at] = false;
+            for &(later, value) in &columns[at] {
+                work[later as usize] -= value * entry;
+                if !std::mem::replace(&mut is_pending[later as usize], true) {
+                    pending.push(Reverse(later as usize));
+                }
+            }
+            rest -= entry * entry;
+            entries.push((at, entry));
+        }
+        if rest > DEPENDENT_SQUARED {
+            entries.into_iter().for_each(|(at, entry)| columns[at].push((kept.len() as u32, entry)));
+            places[row as usize] = Some(kept.len());
+            kept.push(row);
+            pivots.push(rest.sqrt());
+            columns.push(Vec::new());
+        }
+    }
+    Ok(kept)
+}

@@ -1,0 +1,136 @@
+//! Which directions of a null space Z some rows R determine, and which they leave flat.
+//!
+//! This is a QR factorisation of T = RZᵀ by plane rotations of the null vectors. A row that meets several
+//! vectors merges them pairwise, as in a tournament, so that the flat ones stay sparse.
+
+use super::{List, from_lists, largest, map_values};
+use crate::Result;
+use crate::runtime::Watch;
+use crate::sparse::{Accumulator, Csr};
+
+/// A product under this share of what it would be without cancellation is rounding.
+pub(in crate::gaussian) const UNTOUCHED: f64 = 1e-10;
+/// Rows that meet a vector squarely are taken first, which keeps the pivots well conditioned.
+const PASSES: [f64; 5] = [0.3, 1e-2, 1e-4, 1e-7, UNTOUCHED];
+
+/// Combinations of the null vectors, as rows of coefficients. Together they are orthonormal.
+pub(in crate::gaussian) struct Touch {
+    /// For each determined direction, the row that determines it. No earlier pivot meets that direction.
+    pub pivots: Vec<u32>,
+    /// The flat directions.
+    pub untouched: Csr,
+    /// log |det| of the pivots' products with the determined directions.
+    pub log_determinant: f64,
+    touched: Csr,
+    products: Csr,
+}
+
+impl Touch {
+    pub fn new(rows: &Csr, null: &Csr, watch: &Watch) -> Result<Self> {
+        // An entry of a null vector is known only to rounding in its largest.
+        let peaks = null.map_rows(|vector| largest(null.row(vector).1));
+        let sizes =
+            map_values(rows, |_, value| value.abs()).multiply(&map_values(null, |vector, _| peaks[vector]).transpose());
+        Self::of_products(rows.multiply(&null.transpose()), &sizes, |row| rows.row_len(row), watch)
+    }
+
+    /// From T, and on its pattern the `sizes` that its entries would have without cancellation.
+    pub fn of_products(products: Csr, sizes: &Csr, length: impl Fn(usize) -> usize, watch: &Watch) -> Result<Self> {
+        let count = products.cols();
+        let entries =
+            |row: usize| products.entries(row).zip(sizes.row(row).1).map(|((at, value), &size)| (at, value, size));
+        let mut rows: Vec<usize> = (0..products.rows())
+            .filter(|&row| entries(row).any(|(_, value, size)| value.abs() > UNTOUCHED * size))
+            .collect();
+        rows.sort_by_key(|&row| (products.row_len(row), length(row)));
+        let (mut basis, mut met) = (Basis::new(count), Vec::new());
+        let (mut pivots, mut touched, mut log_determinant) = (Vec::new(), Vec::new(), 0.0);
+        for threshold in PASSES {
+            for &row in &rows {
+                if pivots.len() == count {
+                    break;
+                }
+                basis.meet(entries(row), &mut met);
+                if met.iter().any(|&(_, value, size)| value.abs() > threshold * size) {
+                    watch.check()?;
+                    let (direction, product) = basis.rotate_out(&met);
+                    pivots.push(row as u32);
+                    touched.push(direction);
+                    log_determinant += product.abs().ln();
+                }
+            }
+        }
+        basis.vectors.retain(|vector| !vector.is_empty());
+        let (untouched, touched) = (from_lists(count, &basis.vectors), from_lists(count, &touched));
+        Ok(Self { products: super::pick_rows(&products, &pivots), pivots, untouched, log_determinant, touched })
+    }
+
+    /// For each pivot, the determined direction that it maps to 1 and the other pivots to 0.
+    pub fn duals(&self) -> Csr {
+        let (count, cols) = (self.pivots.len(), self.touched.cols());
+        let triangle = self.touched.multiply(&self.products.transpose());
+        let (mut duals, mut sum) = (vec![List::new(); count], Accumulator::new(cols));
+        for at in (0..count).rev() {
+            let pivot = triangle.get(at, at);
+            sum.add_row(pivot.recip(), &self.touched, at);
+            for (later, value) in triangle.entries(at).filter(|entry| entry.0 > at) {
+                duals[later].iter().for_each(|&(column, entry)| sum.add(column as usize, -value / pivot * entry));
+            }
+            sum.drain_sorted(|column, value| duals[at].push((column, value)));
+        }
+        from_lists(cols, &duals)
+    }
+}
+
+/// The directions that are still flat. One that has been rotated away is left empty.
+struct Basis {
+    vectors: Vec<List>,
+    /// For each coefficient, the vectors that have it, with its value there.
+    holders: Vec<List>,
+}
+
+impl Basis {
+    fn new(count: usize) -> Self {
+        let vectors: Vec<List> = (0..count as u32).map(|at| vec![(at, 1.0)]).collect();
+        Self { holders: vectors.clone(), vectors }
+    }
+
+    /// Sets `met` to (vector, product, size without cancellation) for each vector that a row meets.
+    fn meet(&mut self, row: impl Iterator<Item = (usize, f64, f64)>, met: &mut Vec<(u32, f64, f64)>) {
+        met.clear();
+        for (at, value, size) in row {
+            self.holders[at].retain(|holder| !self.vectors[holder.0 as usize].is_empty());
+            met.extend(self.holders[at].iter().map(|&(vector, entry)| (vector, value * entry, size * entry.abs())));
+        }
+        met.sort_by_key(|meeting| meeting.0);
+        met.dedup_by(|next, first| {
+            let is_same = next.0 == first.0;
+            if is_same {
+                (first.1, first.2) = (first.1 + next.1, first.2 + next.2);
+            }
+            is_same
+        });
+        met.retain(|&(_, value, size)| value.abs() > 8.0 * f64::EPSILON * size);
+    }
+
+    /// Rotates the vectors in `met` until the row meets one only, and gives that one up with its product.
+    fn rotate_out(&mut self, met: &[(u32, f64, f64)]) -> (List, f64) {
+        if let [(vector, product, _)] = *met {
+            return (std::mem::take(&mut self.vectors[vector as usize]), product);
+        }
+        let (left, right) = met.split_at(met.len() / 2);
+        let ((first, a), (second, b)) = (self.rotate_out(left), self.rotate_out(right));
+        let length = a.hypot(b);
+        let flat = combine(-b / length, &first, a / length, &second);
+        flat.iter().for_each(|&(at, value)| self.holders[at as usize].push((self.vectors.len() as u32, value)));
+        self.vectors.push(flat);
+        (combine(a / length, &first, b / length, &second), length)
+    }
+}
+
+fn combine(a: f64, first: &List, b: f64, second: &List) -> List {
+    let scaled = |scale: f64, list: &List| list.iter().map(|&(at, value)| (at, scale * value)).collect::<List>();
+    let mut all = [scaled(a, first), scaled(b, second)].concat();
+    all.sort_by_key(|entry| entry.0);
+    all.chunk_by(|x, y| x.0 == y.0).map(|same| (same[0].0, same.iter().map(|entry| entry.1).sum())).collect()
+}

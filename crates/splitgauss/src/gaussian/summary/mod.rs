@@ -1,0 +1,163 @@
+//! Means and standard deviations of the field or of a linear map of it, with no draws stored.
+
+mod exact;
+mod streamed;
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use super::subspace::{Groups, Span};
+use super::system::System;
+use super::{Design, Gaussian, Method};
+use crate::Result;
+use crate::error::require;
+use crate::noise::Stream;
+use crate::sparse::Csr;
+
+/// What a factor may cost, for each draw that it saves and each entry of the precision, in the cost model's units.
+const FACTOR_BUDGET: f64 = 30.0;
+/// A factor that costs less than this is always worth its exactness.
+const TRIFLE: f64 = 1e8;
+
+/// What to summarise, and with which draws if any are needed.
+#[derive(Clone)]
+pub struct SummarySpec {
+    /// B, for a summary of Bx in place of x.
+    pub of: Option<Design>,
+    /// How many draws to make, where the result is not exact.
+    pub draws: u64,
+    /// Their stream.
+    pub stream: Stream,
+    /// The number of the first.
+    pub start: u64,
+}
+
+impl SummarySpec {
+    /// A summary of x itself.
+    pub fn new(draws: u64, stream: impl Into<Stream>) -> Self {
+        Self { of: None, draws, stream: stream.into(), start: 0 }
+    }
+}
+
+/// The normal marginal of each unknown, or of each row of a linear map.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    /// The means, which have no Monte Carlo error.
+    pub mean: Vec<f64>,
+    /// The standard deviations.
+    pub sd: Vec<f64>,
+    /// Their standard errors, which are 0 when they are exact.
+    pub sd_error: Vec<f64>,
+    /// The draws that were made: 0 when it is exact.
+    pub draws: u64,
+}
+
+impl Summary {
+    /// Each marginal's probability of exceeding `level`.
+    pub fn exceedance(&self, level: f64) -> Result<Vec<f64>> {
+        require!(!level.is_nan(), "a level to exceed is NaN");
+        let above = |(&mean, &sd): (&f64, &f64)| {
+            if sd > 0.0 { upper_tail((level - mean) / sd) } else { f64::from(u8::from(mean > level)) }
+        };
+        Ok(self.mean.iter().zip(&self.sd).map(above).collect())
+    }
+
+    /// Each marginal's quantile at `probability`.
+    pub fn quantile(&self, probability: f64) -> Result<Vec<f64>> {
+        require!(
+            probability > 0.0 && probability < 1.0,
+            "a quantile's probability must lie between 0 and 1, not {probability}"
+        );
+        let (tail, mut low, mut high) = (probability.min(1.0 - probability), 0.0, 40.0);
+        for _ in 0..64 {
+            let middle = f64::midpoint(low, high);
+            if upper_tail(middle) > tail { low = middle } else { high = middle }
+        }
+        let score = low.copysign(probability - 0.5);
+        Ok(self.mean.iter().zip(&self.sd).map(|(mean, sd)| mean + score * sd).collect())
+    }
+}
+
+fn upper_tail(score: f64) -> f64 {
+    libm::erfc(score * FRAC_1_SQRT_2) / 2.0
+}
+
+impl Gaussian {
+    /// Means and standard deviations: exact where there is a factor, and otherwise from Rao-Blackwellised draws.
+    ///
+    /// [`Method::Auto`] also makes a factor, or solves for each row, where that costs little beside the draws.
+    pub fn summary(&self, spec: SummarySpec) -> Result<Summary> {
+        let spec = SummarySpec { of: spec.of.map(|design| design.checked(self.size())).transpose()?, ..spec };
+        require!(spec.draws > 0, "a summary needs at least 1 draw");
+        let mean =
+            self.run(|prepared, _| spec.of.as_ref().map_or(Ok(prepared.mean.to_vec()), |of| of.apply(&prepared.mean)))?;
+        let exact = if mean.is_empty() { Some(Vec::new()) } else { self.exact_variances(&spec)? };
+        if let Some(variances) = exact {
+            let sd = variances.iter().map(|variance| variance.max(0.0).sqrt()).collect();
+            return Ok(Summary { sd_error: vec![0.0; mean.len()], mean, sd, draws: 0 });
+        }
+        let (known, sampled) = self.run(|prepared, watch| streamed::variances(self, prepared, &spec, watch))?;
+        let sd: Vec<f64> = known.iter().zip(&sampled).map(|(known, sampled)| (known + sampled).sqrt()).collect();
+        // The sampled part is a mean of squared normals, so its relative error is √(2/draws).
+        let share = (2.0 * spec.draws as f64).sqrt().recip();
+        let sd_error = sd.iter().zip(&sampled).map(|(&sd, sampled)| if sd > 0.0 { share * sampled / sd } else { 0.0 });
+        Ok(Summary { mean, sd_error: sd_error.collect(), sd, draws: spec.draws })
+    }
+
+    /// The variances that [`Gaussian::summary`] would find exactly, or nothing where it would draw.
+    pub fn exact_variances(&self, spec: &SummarySpec) -> Result<Option<Vec<f64>>> {
+        if let (Some(root), None) = (self.root(), &spec.of)
+            && let Some(variances) = self.options.runtime.run(|watch| root.variances(&self.options, watch))?
+        {
+            return Ok(Some(variances));
+        }
+        let (is_auto, draws) = (self.options.method == Method::Auto, spec.draws as f64);
+        let rows = spec.of.as_ref().map_or(self.size(), Design::rows) as f64;
+        // A solve takes about twice the cycles of a draw.
+        let few_rows = 2.0 * rows <= draws && (is_auto || self.factor()?.is_some());
+        let has_entries = !matches!(spec.of, Some(Design::MatrixFree(_)));
+        if has_entries && !(few_rows && spec.of.is_some()) {
+            let budget = (FACTOR_BUDGET * draws * self.system.nnz() as f64).max(TRIFLE);
+            if let Some(factored) = self.factored(if is_auto { budget } else { 0.0 })? {
+                let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
+                return factored.run(|prepared, watch| exact::by_inversion(&factored, prepared, rows, watch).map(Some));
+            }
+        }
+        if !few_rows {
+            return Ok(None);
+        }
+        let design = spec.of.clone().unwrap_or_else(|| identity(self.size()).into());
+        self.run(|prepared, watch| exact::by_solves(self, prepared, &design, watch).map(Some))
+    }
+}
+
+fn identity(n: usize) -> Csr {
+    Csr::from_diagonal(&vec![1.0; n])
+}
+
+/// The groups of unknowns that are independent, and that no row of `design` joins.
+fn independent_groups(system: &System, design: &Csr) -> Groups {
+    let joining = [system.rows.as_ref(), system.null.as_ref().map(|null| &null.rows), Some(design)];
+    Groups::of(system).merged(joining.into_iter().flatten())
+}
+
+/// `sum` ← `sum` + `scale` · `a` · `b`, entry by entry.
+fn add_products(sum: &mut [f64], scale: f64, a: &[f64], b: &[f64]) {
+    sum.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += scale * a * b);
+}
+
+/// Adds `scale` times the diagonal of B (M − PMP) Bᵀ to `sum`, where P projects off `span`, and `map` applies M.
+fn add_along_span(
+    (sum, scale): (&mut [f64], f64),
+    design: &Csr,
+    (span, groups): (&Span, &Groups),
+    map: impl Fn(Vec<f64>) -> Result<Vec<f64>>,
+) -> Result<()> {
+    for picked in groups.indicators(&span.rows) {
+        let along = design.apply(&super::precision::transpose_times(&span.rows, &picked));
+        let mut image = map(span.lift(picked))?;
+        add_products(sum, scale, &along, &design.apply(&image));
+        span.project(&mut image);
+        add_products(sum, scale, &along, &design.apply(&image));
+    }
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! Variances from draws, with as much as possible known exactly (after Sidén, Lindgren, Bolin and Villani 2018).
+//!
+//! For a centred draw x, the gradient g = PAx has Cov(x, g) = P and Cov g = PAP, where P projects onto the subspace.
+//! So for any h, with u = bᵀx − hᵀg,
+//!
+//! ```text
+//! Var bᵀx = E u² + 2 bᵀPh − hᵀPAPh
+//! ```
+//!
+//! and only E u² is sampled. h = D⁻¹b is their estimator. Here h is the best vector in the span of D⁻¹b and
+//! D⁻¹AD⁻¹b, which on a 3-D lattice needs a third of the draws.
+
+use rayon::prelude::*;
+
+use super::{SummarySpec, add_along_span, add_products, identity, independent_groups};
+use crate::Result;
+use crate::backend::{Block, Scratch};
+use crate::gaussian::draws::{Batches, check_range};
+use crate::gaussian::loaded::Map;
+use crate::gaussian::precision::{add, transpose_times};
+use crate::gaussian::system::System;
+use crate::gaussian::{Design, Gaussian, Prepared};
+use crate::noise::Noise;
+use crate::runtime::{Watch, memory};
+use crate::sparse::{Csr, Order, Symmetric};
+
+/// h takes its second vector while the work on it is at most this many entries, for each entry of b.
+const MOST_WORK: usize = 4096;
+/// h is left out where the subspace holds under this share of its energy, since that is then mostly rounding.
+const LEAST_ENERGY: f64 = 1e-8;
+
+/// The known and the sampled part of each variance.
+pub(super) fn variances(
+    gaussian: &Gaussian,
+    prepared: &Prepared,
+    spec: &SummarySpec,
+    watch: &Watch,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    check_range(spec.start, spec.draws)?;
+    let (system, engine, backend) = (&*gaussian.system, &prepared.engine, &*gaussian.options.backend);
+    let (n, order, action) = (system.size(), &engine.route.order, &engine.route.action);
+    // A root's draws are accurate where products with the precision are not.
+    let has_entries = !(system.is_matrix_free() || engine.is_root() || matches!(spec.of, Some(Design::MatrixFree(_))));
+    let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
+    let count = spec.of.as_ref().map_or(n, Design::rows);
+    // Rows for the unknowns themselves follow the route's order, which keeps neighbours close in memory.
+    let row_order = if spec.of.is_none() { order } else { &Order::NATURAL };
+    let load = |rows: &Csr| Map::new(backend, rows.renumber(row_order, order));
+    let (mut known, mut control) = (vec![0.0; count], None);
+    if has_entries {
+        watch.begin("conditioning on neighbours", 0);
+        let design = system.on_free_unknowns(&rows.cloned().unwrap_or_else(|| identity(n)));
+        let (weights, explained) = best_weights(system, &design, watch)?;
+        (known, control) = (explained, Some(load(&weights)?));
+    }
+    let design = rows.map(load).transpose()?;
+
+    let squares = |first: u64, columns: usize, scratch: &Scratch| {
+        let mut x = scratch.block(n, backend.width_for(columns))?;
+        engine.draw(None, Noise::new(spec.stream, first), &mut x, scratch)?;
+        let mut sums = memory::zeroed(count);
+        if let Some(Design::MatrixFree(map)) = &spec.of {
+            let mut draws = memory::zeroed(n * columns);
+            x.download(0, &mut draws, order, None);
+            map.times(&draws)?.chunks(count).for_each(|image| add_products(&mut sums, 1.0, image, image));
+            return Ok(sums);
+        }
+        let mut mapped = design.as_ref().map(|design| design.times(&x, scratch)).transpose()?;
+        if let Some(control) = &control {
+            let mut gradient = scratch.like(&x)?;
+            action.operator.apply(&x, &mut gradient, scratch)?;
+            action.projector.iter().try_for_each(|projector| projector.project(&mut gradient, scratch))?;
+            control.add_to(mapped.as_deref_mut().unwrap_or(&mut x), -1.0, &gradient, scratch)?;
+        }
+        let u: &Block = mapped.as_deref().unwrap_or(&x);
+        u.add_row_squares(columns, &mut sums);
+        Result::<_>::Ok(sums)
+    };
+    watch.begin("drawing", spec.draws);
+    let (mut batches, mut total) = (Batches::new(gaussian, prepared, watch), memory::zeroed::<f64>(count));
+    let mut spans = batches.spans(spec.draws).peekable();
+    while spans.peek().is_some() {
+        let round: Vec<_> = spans.by_ref().take(batches.scratches.len()).collect();
+        let run = |(&(first, columns), scratch): (&(u64, usize), &mut Scratch)| {
+            squares(spec.start + first, columns, scratch).inspect(|_| watch.advance(columns as u64))
+        };
+        // Batches are summed in order, so threads change no bit.
+        for sums in round.par_iter().zip(&mut batches.scratches).map(run).collect::<Result<Vec<_>>>()? {
+            add(&mut total, 1.0, &sums);
+        }
+    }
+    Ok((known, (0..count).map(|row| total[row_order.position(row)] / spec.draws as f64).collect()))
+}
+
+/// h for each row b, scaled so that it explains the most, and the variance that it explains.
+fn best_weights(system: &System, design: &Csr, watch: &Watch) -> Result<(Csr, Vec<f64>)> {
+    let matrix = system.precision.sparse().unwrap_or(&system.matrix);
+    let mut weights = local_weights(matrix, system.diagonal(), design);
+    watch.check()?;
+    // h is a Galerkin solution, so bᵀh and hᵀAh are equal until the rest of the system has its say.
+    let mut overlap = design.map_rows(|row| design.entries(row).map(|(at, b)| b * weights.get(row, at)).sum::<f64>());
+    if system.is_plain() {
+        return Ok((weights, overlap));
+    }
+    let (mut energy, groups) = (overlap.clone(), independent_groups(system, design));
+    if let Some(rows) = system.precision.low_rank() {
+        for picked in groups.indicators(rows) {
+            watch.check()?;
+            let seen = weights.apply(&transpose_times(rows, &picked));
+            add_products(&mut energy, 1.0, &seen, &seen);
+        }
+    }
+    let unprojected = energy.clone();
+    if let Some(removed) = system.removed() {
+        let product = |x: Vec<f64>| watch.check().and_then(|()| system.precision.apply(&x));
+        add_along_span((&mut energy, -1.0), &weights, (removed, &groups), product)?;
+        for picked in groups.indicators(&removed.rows) {
+            watch.check()?;
+            let along = design.apply(&transpose_times(&removed.rows, &picked));
+            add_products(&mut overlap, -1.0, &along, &weights.apply(&removed.lift(picked)));
+        }
+    }
+    let is_sound = |row: usize| energy[row] > LEAST_ENERGY * unprojected[row];
+    let scales = design.map_rows(|row| if is_sound(row) { overlap[row] / energy[row] } else { 0.0 });
+    weights.scale_rows(&scales);
+    Ok((weights, scales.iter().zip(&overlap).map(|(scale, overlap)| scale * overlap).collect()))
+}
+
+/// For each row b, two steps of conjugate gradients on Ah = b with the preconditioner `diagonal`.
+fn local_weights(matrix: &Symmetric, diagonal: &[f64], design: &Csr) -> Csr {
+    let n = matrix.size();
+    let is_cheap = matrix.map_rows(|at| !matrix.is_dense_row(at));
+    let reach = matrix.map_rows(|at| {
+        let cheap = matrix.row(at).0.iter().filter(|&&next| is_cheap[next as usize]);
+        is_cheap[at] && cheap.map(|&next| matrix.row_len(next as usize)).sum::<usize>() <= MOST_WORK
+    });
+    let room = |row| design.entries(row).map(|(at, _)| if reach[at] { matrix.row_len(at) + 1 } else { 1 }).sum();
+    let scratch = || ([(); 2].map(|()| memory::zeroed::<f64>(n)), Vec::<u32>::new());
+    Csr::from_rows(design.rows(), n, room, scratch, |([first, second], support), row, out| {
+        let product = |at: usize, x: &[f64]| matrix.entries(at).map(|(next, value)| value * x[next]).sum::<f64>();
+        support.clear();
+        for (at, b) in design.entries(row) {
+            first[at] = b / diagonal[at];
+            support.push(at as u32);
+            if reach[at] {
+                support.extend(matrix.row(at).0.iter().filter(|&&next| is_cheap[next as usize]));
+            }
+        }
+        support.sort_unstable();
+        support.dedup();
+        // The second vector is D⁻¹(A − D)D⁻¹b, from the entries within reach.
+        for (at, _) in design.entries(row).filter(|entry| reach[entry.0]) {
+            let others = matrix.entries(at).filter(|&(next, _)| next != at && is_cheap[next]);
+            others.for_each(|(next, value)| second[next] += value * first[at] / diagonal[next]);
+        }
+        let (mut b1, mut b2, mut a11, mut a12) = (0.0, 0.0, 0.0, 0.0);
+        for (at, b) in design.entries(row) {
+            (b1, b2) = (b1 + b * first[at], b2 + b * second[at]);
+            (a11, a12) = (a11 + first[at] * product(at, first), a12 + first[at] * product(at, second));
+        }
+        let met = support.iter().map(|&at| at as usize);
+        let a22: f64 = met.clone().filter(|&at| second[at] != 0.0).map(|at| second[at] * product(at, second)).sum();
+        let (c1, c2) = galerkin((b1, b2), (a11, a12, a22));
+        for at in met {
+            out.push(at as u32, c1 * std::mem::take(&mut first[at]) + c2 * std::mem::take(&mut second[at]));
+        }
+    })
+}
+
+/// Solves a 2 x 2 system, or its first equation alone where the second adds little but rounding.
+fn galerkin((b1, b2): (f64, f64), (a11, a12, a22): (f64, f64, f64)) -> (f64, f64) {
+    // b1 is what a11 would be without cancellation.
+    let size = b1;
+    if !(a11 > LEAST_ENERGY * size) {
+        return (0.0, 0.0);
+    }
+    let rest = a22 - a12 * a12 / a11;
+    let c2 = if rest > 1e-6 * a22 && rest > LEAST_ENERGY * size { (b2 - a12 * b1 / a11) / rest } else { 0.0 };
+    ((b1 - a12 * c2) / a11, c2)
+}

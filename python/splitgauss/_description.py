@@ -1,0 +1,96 @@
+"""What describes a Gaussian, converted for the core and for pickles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from . import _convert
+from ._convert import Doubles, Matrix
+from ._errors import InputError
+from ._operator import Operator
+
+
+class Description(NamedTuple):
+    """A Gaussian's parts. One that is left out is absent, or in an update, kept."""
+
+    precision: Matrix | None = None
+    triangle: str | None = None
+    low_rank: Matrix | None = None
+    matrix_free: Sequence[tuple[Operator, Doubles | None]] = ()
+    null_space: Matrix | str | None = None
+    constraints: tuple[Matrix, Doubles] | None = None
+    spectrum: tuple[float, float] | None = None
+    preconditioner: Matrix | None = None
+    mean: Doubles | None = None
+    shift: Doubles | None = None
+    plan: dict[str, Any] | None = None
+
+
+def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangle: Any, **given: Any) -> Description:
+    """The description that a user's arguments give. `size` is that of the Gaussian being updated, if there is one."""
+    description = Description(triangle=None if triangle is None else str(triangle))
+    if hasattr(precision, "matvec"):
+        if triangle is not None:
+            raise InputError("triangle is for a matrix: an operator must multiply by both halves")
+        operator = Operator("the precision", precision)
+        size, description = operator.shape[0], description._replace(matrix_free=[(operator, None)])
+    elif precision is not None or size is None:
+        matrix = _convert.matrix("the precision", precision)
+        size, description = matrix.shape[0], description._replace(precision=matrix)
+    return description._replace(
+        mean=_convert.vector("the mean", mean, size),
+        shift=_convert.vector("the shift", shift, size),
+        null_space=_null_space(given.get("null_space")),
+        spectrum=_spectrum(given.get("spectrum")),
+        preconditioner=_preconditioner(given.get("preconditioner")),
+    )
+
+
+def _null_space(columns: Any) -> Matrix | str | None:
+    if columns is None or (isinstance(columns, str) and columns == "components"):
+        return columns
+    if isinstance(columns, str):
+        raise InputError(f'null_space must be "components" or columns that span it, not {columns!r}')
+    if not sp.issparse(columns):
+        columns = _convert.doubles("the null space", columns)
+    return _convert.matrix("the null space", columns.reshape(-1, 1) if columns.ndim == 1 else columns)
+
+
+def _spectrum(bounds: Any) -> tuple[float, float] | None:
+    if bounds is None:
+        return None
+    pair = _convert.doubles("spectrum", bounds)
+    if pair.shape != (2,):
+        raise InputError(f"spectrum must be a pair of bounds (lower, upper), not {bounds!r}")
+    return float(pair[0]), float(pair[1])
+
+
+def _preconditioner(like: Any) -> Matrix | None:
+    if like is None:
+        return None
+    if hasattr(like, "matvec"):
+        raise InputError("preconditioner must be a matrix that is like the precision, or its diagonal; not an operator")
+    if not sp.issparse(like) and (like := _convert.doubles("the preconditioner", like)).ndim == 1:
+        like = sp.diags_array(like)
+    return _convert.matrix("the preconditioner", like)
+
+
+def stored(value: Any) -> Any:
+    """The core's fields with each matrix as a plain tuple of arrays, so that a pickle depends on no class of SciPy's."""
+    if sp.issparse(value):
+        return tuple(_convert.matrix("a matrix", value))
+    if isinstance(value, dict):
+        return {name: stored(item) for name, item in value.items()}
+    return tuple(map(stored, value)) if isinstance(value, tuple) else value
+
+
+def numbers(name: str, values: Any) -> Doubles:
+    """A number, or an array with at most one long axis, as a vector."""
+    array = _convert.doubles(name, values)
+    if array.ndim > 1 and array.size not in array.shape:
+        raise InputError(f"{name} must be a number or a vector, not an array of shape {array.shape}")
+    return np.ravel(array)
