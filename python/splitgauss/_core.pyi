@@ -14,7 +14,7 @@ __version__: str
 class Options:
     def __init__(
         self,
-        method: str,
+        method: object,
         tol: float,
         expected_draws: int,
         max_cycles: int | None,

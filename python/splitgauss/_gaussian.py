@@ -17,6 +17,7 @@ from ._operator import MapLike, Operator, linear_map
 from ._report import Report
 from ._settings import Settings
 from ._summary import Estimate, Summary
+from .splittings import Splitting
 
 _PICKLE_VERSION = 1
 
@@ -35,7 +36,7 @@ class Gaussian:
         precision: A, as any SciPy sparse array or matrix, or a dense array, which is copied; or a `LinearOperator`.
         shift: b, so that the mean is inv(A) b.
         mean: The mean, in place of `shift`. With neither, it is zero.
-        method: "auto", "cholesky", "multigrid", "ssor", or "langevin", which needs only products with A.
+        method: "auto", "cholesky", "multigrid", "ssor", "langevin" (needs only products with A) or a splitting.
         tol: The largest relative error in the variance of any linear functional.
         expected_draws: The number of draws for which set-up is optimised.
         max_cycles: The most cycles that a draw may take; 10,000 by default. Past it: `ConvergenceError`.
@@ -59,7 +60,7 @@ class Gaussian:
         shift: ArrayLike | None = None,
         *,
         mean: ArrayLike | None = None,
-        method: str = "auto",
+        method: str | Splitting = "auto",
         tol: float = 1e-6,
         expected_draws: int = 100,
         max_cycles: int | None = None,
@@ -124,7 +125,9 @@ class Gaussian:
         """The covariance times `rhs`, for shape (n,) or (n, k), as accurately as the mean."""
         columns = _convert.doubles("the right-hand side", rhs)
         if columns.ndim not in (1, 2) or len(columns) != self.size:
-            raise InputError(f"the right-hand side has shape {columns.shape}, and the precision has {self.size} unknowns")
+            raise InputError(
+                f"the right-hand side has shape {columns.shape}, and the precision has {self.size} unknowns"
+            )
         return self._core.solve(columns.T.ravel()).reshape(columns.T.shape).T
 
     def sample(

@@ -25,7 +25,10 @@ class Operator:
 
     def apply(self, x: Doubles) -> Doubles:
         vectors = x.reshape(-1, self.shape[1])
-        if sp.issparse(wrapped := getattr(self.source, "A", None)) and type(self.source).__name__ == "MatrixLinearOperator":
+        if (
+            sp.issparse(wrapped := getattr(self.source, "A", None))
+            and type(self.source).__name__ == "MatrixLinearOperator"
+        ):
             return _convert.doubles(f"the product of {self.name}", (wrapped @ vectors.T).T).ravel()  # type: ignore[operator]
         return self._each(self.source.matvec, vectors, self.shape[0])
 

@@ -10,9 +10,9 @@ class Report:
     """How draws are made, and how accurate they are. It prints as a table."""
 
     method: str
-    """The method in use, which is never "auto"."""
+    """The method in use, which is never "auto"; or the splitting, with what was tuned filled in."""
     cycles: int
-    """The cycles that one draw takes."""
+    """The cycles, or Langevin steps, that one draw takes."""
     spectrum: tuple[float, float]
     """Bounds on the spectrum of the preconditioned precision."""
     covariance_error: float

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from . import _convert, _core, _progress
 from ._errors import InputError
+from .splittings import Splitting
 
 
 class Settings(NamedTuple):
     """The keywords of `Gaussian` that do not change the distribution."""
 
-    method: str
+    method: str | Splitting
     tol: float
     expected_draws: int
     max_cycles: int | None
@@ -24,7 +25,7 @@ class Settings(NamedTuple):
         if not isinstance(self.tol, Real):
             raise InputError(f"tol must be a number, not {self.tol!r}")
         return _core.Options(
-            str(self.method),
+            self.method if isinstance(self.method, Splitting) else str(self.method),
             float(self.tol),
             _convert.whole("expected_draws", self.expected_draws),
             None if self.max_cycles is None else _convert.whole("max_cycles", self.max_cycles, 1),

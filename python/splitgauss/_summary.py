@@ -50,4 +50,6 @@ class Summary:
         return np.reshape(rows, probabilities.shape + self.mean.shape)
 
     def __repr__(self) -> str:
-        return f"<splitgauss.Summary of {len(self.mean)} values, {f'from {self.draws} draws' if self.draws else 'exact'}>"
+        return (
+            f"<splitgauss.Summary of {len(self.mean)} values, {f'from {self.draws} draws' if self.draws else 'exact'}>"
+        )

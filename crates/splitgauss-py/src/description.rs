@@ -42,6 +42,7 @@ struct StoredPlan<'py> {
     method: String,
     spectrum: (f64, f64),
     cycles: usize,
+    sweeps: Option<usize>,
     rounding: f64,
     fingerprint: u64,
     analysed: Option<Matrix<'py>>,
@@ -68,10 +69,11 @@ impl Description<'_> {
         if let Some((rows, values)) = self.constraints {
             builder = builder.constraints(rows.to_csr(runtime)?, values.as_slice()?.to_vec());
         }
-        if let Some(StoredPlan { method, spectrum, cycles, rounding, fingerprint, analysed, mean }) = self.plan {
+        if let Some(StoredPlan { method, spectrum, cycles, sweeps, rounding, fingerprint, analysed, mean }) = self.plan
+        {
             let check = |matrix| released(py, || runtime.run(|_| Symmetric::new(matrix, None).map(Arc::new)));
             let (method, analysed) = (method.parse().map_err(exception)?, csr(analysed)?.map(check).transpose()?);
-            let plan = Plan { method, spectrum, cycles, rounding, fingerprint, analysed };
+            let plan = Plan { method, spectrum, cycles, sweeps, rounding, fingerprint, analysed };
             builder = builder.plan(plan, mean.as_slice()?.to_vec());
         }
         let triangle = self.triangle.as_deref().map(str::parse::<Triangle>).transpose().map_err(exception)?;
@@ -93,6 +95,7 @@ pub fn fields<'py>(py: Python<'py>, gaussian: &Gaussian, covariance: bool) -> Py
         stored.set_item("method", plan.method.to_string())?;
         stored.set_item("spectrum", plan.spectrum)?;
         stored.set_item("cycles", plan.cycles)?;
+        stored.set_item("sweeps", plan.sweeps)?;
         stored.set_item("rounding", plan.rounding)?;
         stored.set_item("fingerprint", plan.fingerprint)?;
         stored.set_item("analysed", matrix(plan.analysed.as_deref().map(AsRef::as_ref))?)?;

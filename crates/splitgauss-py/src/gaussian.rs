@@ -17,7 +17,7 @@ pub struct Options(pub splitgauss::Options);
 impl Options {
     #[new]
     fn new(
-        method: &str,
+        method: &Bound<PyAny>,
         tol: f64,
         expected_draws: u64,
         max_cycles: Option<usize>,
@@ -29,14 +29,11 @@ impl Options {
         if device != defaults.backend.name() {
             return Err(exception(Error::Device(format!("this build has no device {device:?}, only \"cpu\""))));
         }
-        let (method, max_cycles) = (method.parse().map_err(exception)?, max_cycles.unwrap_or(defaults.max_cycles));
-        Ok(Self(splitgauss::Options {
-            method,
-            tol,
-            expected_draws,
-            max_cycles,
-            runtime: runtime(threads, display),
-            ..defaults
+        let (max_cycles, runtime) = (max_cycles.unwrap_or(defaults.max_cycles), runtime(threads, display));
+        let options = splitgauss::Options { tol, expected_draws, max_cycles, runtime, ..defaults };
+        Ok(Self(match method.extract::<String>() {
+            Ok(name) => splitgauss::Options { method: name.parse().map_err(exception)?, ..options },
+            Err(_) => options.with_splitting(crate::splittings::scheme(method)?),
         }))
     }
 }
@@ -155,7 +152,7 @@ impl Gaussian {
     /// The fields of a `splitgauss.Report`.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (report, fields) = (released(py, || self.0.report())?, PyDict::new(py));
-        fields.set_item("method", report.method.to_string())?;
+        fields.set_item("method", report.name())?;
         fields.set_item("cycles", report.cycles)?;
         fields.set_item("spectrum", report.spectrum)?;
         fields.set_item("covariance_error", report.covariance_error)?;

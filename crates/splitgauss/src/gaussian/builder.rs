@@ -7,6 +7,7 @@ use super::{Gaussian, Method, NullSpace, Options, Plan, Precision, Root, Terms};
 use crate::error::require;
 use crate::runtime::Watch;
 use crate::sparse::{Csr, Symmetric, Triangle};
+use crate::splitting::Scheme;
 use crate::{Error, Result};
 
 /// Where a Gaussian is centred, as the user said it.
@@ -100,6 +101,11 @@ impl Builder {
         self
     }
 
+    /// Makes draws by this splitting.
+    pub fn splitting(self, scheme: Scheme) -> Self {
+        Self { options: self.options.with_splitting(scheme), ..self }
+    }
+
     /// Sets [`Options::tol`].
     pub fn tol(mut self, tol: f64) -> Self {
         self.options.tol = tol;
@@ -140,7 +146,10 @@ impl Builder {
     /// about definiteness, comes at first use.
     pub fn build_lazily(mut self) -> Result<Gaussian> {
         self.options.check()?;
+        let is_inherited = |parent: &Gaussian| parent.options.splitting == self.options.splitting;
+        let is_stale = self.precision.is_some() && self.parent.as_ref().is_some_and(is_inherited);
         let system = self.options.runtime.clone().run(|watch| self.system(watch))?;
+        super::scheme::check_custom(&self.options, system.is_plain() && !is_stale)?;
         let (Self { mean, shift, options, plan, parent, .. }, n) = (self, system.size());
         let (plan, solved) = plan.unzip();
         let checked = |name: &str, vector: Vec<f64>| {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::Gaussian;
 use super::builder::{Centre, check_vectors};
 use super::engine::Reuse;
 use super::null_space::{span_of, untouched_by_map, untouched_by_rows};
 use super::precision::{LinearMap, MatrixFree, add, check_rows, transpose_times};
-use super::subspace::{pick_rows, stack};
+use super::subspace::{pick_rows, stack, without_zeros};
 use super::system::{Constraints, Description, System};
+use super::{Gaussian, scheme};
 use crate::Result;
 use crate::error::require;
-use crate::runtime::{Watch, memory};
+use crate::runtime::Watch;
 use crate::sparse::{Csr, Symmetric};
 
 /// A row with no more entries than this always joins the sparse part.
@@ -92,6 +92,7 @@ impl Gaussian {
     ///
     /// The rows first determine any flat directions that they meet. They may repeat what others imply.
     pub fn constrain(&self, rows: Csr, values: &[f64]) -> Result<Self> {
+        scheme::check_custom(&self.options, false)?;
         let values = one_for_each("values", values, rows.rows())?;
         let system = self.options.runtime.run(|watch| {
             let mut description = Description { root: None, ..self.system.description.clone() };
@@ -107,6 +108,7 @@ impl Gaussian {
     ///
     /// A row whose y is NaN, or whose deviation is infinite, is not observed.
     pub fn observe(&self, design: impl Into<Design>, y: &[f64], noise_sd: &[f64]) -> Result<Self> {
+        scheme::check_custom(&self.options, false)?;
         let design = design.into().checked(self.size())?;
         let weights = weights(y, &one_for_each("noise_sd", noise_sd, design.rows())?)?;
         let weighted: Vec<f64> = y.iter().zip(&weights).map(|(y, &w)| if w > 0.0 { w * y } else { 0.0 }).collect();
@@ -151,7 +153,7 @@ impl Description {
             let earlier = self.constraints.as_deref();
             let values = [earlier.map_or(&[][..], |earlier| &earlier.values), &values].concat();
             let rows = stack(earlier.map(|earlier| &earlier.rows), Some(&rows)).unwrap_or(rows);
-            self.constraints = Some(Arc::new(Constraints { rows: rows.filter(|i, j| rows.get(i, j) != 0.0), values }));
+            self.constraints = Some(Arc::new(Constraints { rows: without_zeros(rows), values }));
         }
         Ok(())
     }
@@ -198,10 +200,10 @@ impl Description {
         self.null = untouched_by_rows(rows, &self.null, watch)?;
         let columns = rows.transpose();
         // Mirror entries are sums of the same products in the same order, so they are equal.
-        let information = columns.multiply(rows);
+        let information = without_zeros(columns.multiply(rows));
         check_rows("the precision that the observations add", &information, rows.cols())?;
-        let plus = |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(matrix.add(1.0, &information, 1.0)));
-        memory::ensure_fits(12.0 * information.nnz() as f64, "the observed precision")?;
+        let plus =
+            |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(without_zeros(matrix.add(1.0, &information, 1.0))));
         self.preconditioner = self.preconditioner.as_ref().map(plus);
         let sum = self.precision.sparse().map(plus);
         self.precision.sparse = Some(sum.unwrap_or_else(|| Arc::new(Symmetric::trusted(information))));

@@ -10,6 +10,7 @@ use crate::backend::Scratch;
 use crate::error::require;
 use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
+use crate::splitting::Scheme;
 use crate::{Error, Result};
 
 /// Batches run at once, each with scratch of its own, while their blocks hold no more elements than this in all.
@@ -95,8 +96,9 @@ impl<'a> Batches<'a> {
     pub fn new(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch) -> Self {
         let columns = prepared.engine.columns(&gaussian.options);
         let at_once = (CONCURRENT_ELEMENTS / (columns * gaussian.size())).clamp(1, rayon::current_num_threads());
-        // A caller's operator need not be safe to call twice at once.
-        let is_padding_dear = gaussian.system.is_matrix_free();
+        // A caller's functions need not be safe to call twice at once.
+        let is_padding_dear =
+            gaussian.system.is_matrix_free() || matches!(gaussian.options.scheme(), Some(Scheme::Custom(_)));
         let at_once = if is_padding_dear { 1 } else { at_once };
         let scratches = (0..at_once).map(|_| Scratch::new(&gaussian.options.backend, watch)).collect();
         Self { prepared, columns, is_padding_dear, scratches }

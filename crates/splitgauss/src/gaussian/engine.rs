@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::route::{Analysis, Route};
 use super::survey::{Finding, Survey};
 use super::system::System;
-use super::{Gaussian, Method, Options, choice, cost, matrix_free, rounding};
+use super::{Gaussian, Method, Options, choice, cost, matrix_free, rounding, scheme};
 use crate::backend::{Block, Lease, Scratch};
 use crate::error::require;
 use crate::iterate::{Chebyshev, Langevin};
@@ -27,6 +27,8 @@ pub struct Plan {
     pub spectrum: (f64, f64),
     /// The cycles, or Langevin steps, of a draw.
     pub cycles: usize,
+    /// The plain steps that a draw takes in place of those, for a splitting that cannot be accelerated.
+    pub sweeps: Option<usize>,
     /// The relative error in a variance that rounding may cause.
     pub rounding: f64,
     /// Identifies the cycle for which the bounds were found.
@@ -53,7 +55,7 @@ impl Plan {
     pub(super) fn checked(self, size: usize) -> Result<Self> {
         let (lower, upper) = self.spectrum;
         let sound = self.method != Method::Auto
-            && (lower > 0.0 && lower <= upper && upper.is_finite() && self.cycles > 0)
+            && (lower > 0.0 && lower <= upper && upper.is_finite() && self.cycles > 0 && self.sweeps != Some(0))
             && (upper == 1.0 || self.method == Method::Langevin)
             && self.analysed.as_ref().is_none_or(|matrix| matrix.size() == size);
         require!(sound, "the plan is damaged");
@@ -80,12 +82,16 @@ pub(super) enum Reuse {
 impl Reuse {
     pub fn from_parent(parent: &Gaussian, system: &Arc<System>, options: &Options) -> Result<Self> {
         let old = &parent.options;
-        if options.method != old.method || options.backend.name() != old.backend.name() {
+        if options.method != old.method
+            || options.scheme() != old.scheme()
+            || options.backend.name() != old.backend.name()
+        {
             return Ok(Self::Nothing);
         }
         let is_same =
             Arc::ptr_eq(system, &parent.system) && (options.tol, options.max_cycles) == (old.tol, old.max_cycles);
-        if !is_same && (parent.root().is_some() || parent.system.is_matrix_free() || system.is_matrix_free()) {
+        let has_no_analysis = matches!(options.method, Method::Langevin | Method::Splitting) || parent.root().is_some();
+        if !is_same && (has_no_analysis || parent.system.is_matrix_free() || system.is_matrix_free()) {
             return Ok(Self::Nothing);
         }
         // Preparing the parent first keeps the child's plan from depending on whether the parent was used.
@@ -117,6 +123,7 @@ pub(super) struct Engine {
 /// An engine, and the mean if a shift was given.
 pub(super) type Certified = (Engine, Option<Vec<f64>>);
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each route that is tried")]
 pub(super) enum Attempt {
     Ready(Certified),
     /// The route was left, since it would cost about this much.
@@ -225,7 +232,7 @@ impl Engine {
 
     fn new(route: Route, spectrum: (f64, f64), cycles: usize, rounding: f64, options: &Options) -> Self {
         let fingerprint = route.fingerprint(&*options.backend);
-        let plan = Plan { method: route.method, spectrum, cycles, rounding, fingerprint, analysed: None };
+        let plan = Plan { method: route.method, spectrum, cycles, sweeps: None, rounding, fingerprint, analysed: None };
         Self { route, plan, fresh_cycles: cycles }
     }
 
@@ -256,11 +263,18 @@ impl Engine {
             Finding::Bound { run, rounding, mean } => (run, rounding, mean),
             Finding::Dearer(cost) => return Ok(Attempt::Dearer(cost)),
         };
-        Ok(Attempt::Ready((Self::new(route, (run.lower, 1.0), run.cycles, rounding, options), mean)))
+        let mut engine = Self::new(route, (run.lower, 1.0), run.cycles, rounding, options);
+        if let Some(splitting) = &engine.route.sweeps {
+            engine.plan.sweeps = Some(scheme::count_sweeps(&engine, &**splitting, options, &scratch)?);
+        }
+        Ok(Attempt::Ready((engine, mean)))
     }
 
     /// `out` ← the centred run that makes a draw, from `start` or from zero.
     pub fn draw(&self, mut start: Option<Lease>, noise: Noise, out: &mut Block, scratch: &Scratch) -> Result<()> {
+        if let Some(sweeps) = self.route.sweeps.as_deref().zip(self.plan.sweeps) {
+            return scheme::sweep(sweeps, start.as_deref(), noise, out, scratch);
+        }
         let action = &self.route.action;
         let project = |x: &mut Block| action.projector.iter().try_for_each(|projector| projector.project(x, scratch));
         start.iter_mut().try_for_each(|start| project(start))?;
@@ -280,11 +294,6 @@ impl Engine {
         }
         // That part may be large, so a second projection removes the rounding of the first.
         (0..2).try_for_each(|_| project(out))
-    }
-
-    /// Whether draws go through a builder's root.
-    pub fn is_root(&self) -> bool {
-        self.route.analysis.is_none() && self.route.action.cycle.is_some()
     }
 
     /// The number of unknowns.

@@ -46,7 +46,7 @@ pub(super) fn route(system: &System, options: &Options, scratch: &Scratch) -> Re
     };
     let groups = if system.rows.is_some() { Groups::of(&matrix) } else { Groups::whole(0) };
     let action = Action::of_preconditioner(system, &order, (bare, &groups), scratch)?;
-    let route = Route { method: Method::Langevin, analysis: None, order, action, levels, factor: None };
+    let route = Route::of(Method::Langevin, order, action, levels);
     Ok((route, matrix.diagonal().to_vec()))
 }
 

@@ -20,6 +20,7 @@ mod report;
 mod root;
 mod rounding;
 mod route;
+mod scheme;
 mod slack;
 mod solve;
 mod subspace;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::precision::{Precision, check_rows, probe, transpose_times};
-use super::subspace::{Span, Touch, UNTOUCHED, largest, map_values};
+use super::subspace::{Span, Touch, UNTOUCHED, largest, map_values, without_zeros};
 use crate::error::require;
 use crate::runtime::Watch;
 use crate::sparse::Csr;
@@ -116,7 +116,9 @@ fn untouched(null: &NullRows, watch: &Watch, touch: impl FnOnce(&Csr) -> Result<
     };
     Ok(match touch(&span.rows)?.filter(|touch| !touch.pivots.is_empty()) {
         None => null.clone(),
-        Some(touch) => (touch.untouched.rows() > 0).then(|| Arc::new(touch.untouched.multiply(&span.rows))),
+        Some(touch) => {
+            (touch.untouched.rows() > 0).then(|| Arc::new(without_zeros(touch.untouched.multiply(&span.rows))))
+        }
     })
 }
 

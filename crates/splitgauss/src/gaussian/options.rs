@@ -4,6 +4,7 @@ use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::error::require;
 use crate::runtime::Runtime;
+use crate::splitting::Scheme;
 use crate::{Error, Result};
 
 /// How draws are made.
@@ -20,15 +21,18 @@ pub enum Method {
     Ssor,
     /// Langevin steps with momentum, which need only products with the precision.
     Langevin,
+    /// The splitting in [`Options::splitting`].
+    Splitting,
 }
 
 impl Method {
-    const NAMED: [(Self, &str); 5] = [
+    const NAMED: [(Self, &str); 6] = [
         (Self::Auto, "auto"),
         (Self::Cholesky, "cholesky"),
         (Self::Multigrid, "multigrid"),
         (Self::Ssor, "ssor"),
         (Self::Langevin, "langevin"),
+        (Self::Splitting, "splitting"),
     ];
 }
 
@@ -43,7 +47,8 @@ impl std::str::FromStr for Method {
 
     fn from_str(name: &str) -> Result<Self> {
         Self::NAMED.iter().find(|named| named.1.eq_ignore_ascii_case(name)).map(|named| named.0).ok_or_else(|| {
-            Error::Input(format!("method must be one of {}, not {name:?}", Self::NAMED.map(|named| named.1).join(", ")))
+            let names = Self::NAMED.map(|named| named.1)[..Self::NAMED.len() - 1].join(", ");
+            Error::Input(format!("method must be one of {names}, not {name:?}"))
         })
     }
 }
@@ -53,6 +58,8 @@ impl std::str::FromStr for Method {
 pub struct Options {
     /// How draws are made.
     pub method: Method,
+    /// The splitting that [`Method::Splitting`] uses.
+    pub splitting: Option<Scheme>,
     /// The largest relative error in the variance of any linear functional.
     pub tol: f64,
     /// The number of draws for which set-up is optimised.
@@ -69,6 +76,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             method: Method::Auto,
+            splitting: None,
             tol: 1e-6,
             expected_draws: 100,
             max_cycles: 10_000,
@@ -79,9 +87,29 @@ impl Default for Options {
 }
 
 impl Options {
+    /// These settings, with draws made by `scheme`.
+    #[must_use]
+    pub fn with_splitting(self, scheme: Scheme) -> Self {
+        match scheme {
+            Scheme::Cholesky => Self { method: Method::Cholesky, splitting: None, ..self },
+            Scheme::Multigrid => Self { method: Method::Multigrid, splitting: None, ..self },
+            Scheme::Chebyshev { inner, degree: None } if inner.is_cycle() => self.with_splitting(*inner),
+            _ => Self { method: Method::Splitting, splitting: Some(scheme), ..self },
+        }
+    }
+
+    /// The splitting that is in use, if one is.
+    pub(super) fn scheme(&self) -> Option<&Scheme> {
+        self.splitting.as_ref().filter(|_| self.method == Method::Splitting)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         require!(self.tol > 0.0 && self.tol < 1.0, "tol must lie between 0 and 1, not {}", self.tol);
         require!(self.max_cycles > 0, "max_cycles must be at least 1");
-        Ok(())
+        require!(
+            self.method != Method::Splitting || self.splitting.is_some(),
+            "method \"splitting\" needs a splitting"
+        );
+        self.scheme().map_or(Ok(()), Scheme::check)
     }
 }

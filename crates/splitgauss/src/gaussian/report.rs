@@ -10,6 +10,8 @@ use crate::splitting::LevelSize;
 pub struct Report {
     /// The method, which is never `Auto`.
     pub method: Method,
+    /// The splitting, with what was tuned filled in, where the caller gave one.
+    pub splitting: Option<String>,
     /// The cycles that one draw takes.
     pub cycles: usize,
     /// Bounds on the spectrum of the preconditioned precision.
@@ -35,16 +37,22 @@ impl Report {
         let plan = &engine.plan;
         Self {
             method: plan.method,
-            cycles: plan.cycles,
+            splitting: engine.route.scheme.as_ref().map(ToString::to_string),
+            cycles: plan.sweeps.unwrap_or(plan.cycles),
             spectrum: plan.spectrum,
-            covariance_error: plan.truncation() + plan.rounding,
+            covariance_error: if plan.sweeps.is_some() { options.tol } else { plan.truncation() + plan.rounding },
             rounding: plan.rounding,
             tol: options.tol,
             entries: system.nnz(),
             dimension: system.dimension(),
-            by_root: engine.is_root(),
+            by_root: engine.route.is_root,
             levels: engine.route.levels.clone(),
         }
+    }
+
+    /// The method's name, or the splitting's.
+    pub fn name(&self) -> String {
+        self.splitting.clone().unwrap_or_else(|| self.method.to_string())
     }
 
     /// Cycles times the entries that a cycle visits, interpolation included, in units of the precision's entries.
@@ -57,7 +65,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "method            {}", self.method)?;
+        writeln!(f, "method            {}", self.name())?;
         writeln!(f, "unknowns          {}", self.levels[0].rows)?;
         if self.dimension < self.levels[0].rows {
             writeln!(f, "free directions   {}", self.dimension)?;

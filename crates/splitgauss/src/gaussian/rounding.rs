@@ -120,6 +120,9 @@ pub(super) fn explain(error: Error, matrix: &System) -> Error {
         (None, Error::NotPositiveDefinite(cause)) if cause.contains("or singular") => {
             Error::NotPositiveDefinite(format!("{cause}. {REMEDY}"))
         }
+        (None, Error::Convergence(cause)) if matrix.null.is_some() && !cause.contains("null_space") => {
+            Error::Convergence(format!("{cause}. It may be that null_space lacks a vector"))
+        }
         (None, error) => error,
     }
 }

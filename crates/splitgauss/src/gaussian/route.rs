@@ -14,7 +14,7 @@ use crate::coarsen::{Coarsening, Hierarchy, Profile, Transfers};
 use crate::factor::{Factor, Symbolic};
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Order, Symmetric};
-use crate::splitting::{Cholesky, LevelSize, Multigrid, Ssor};
+use crate::splitting::{Cholesky, LevelSize, Multigrid, Scheme, Splitting, Ssor};
 
 /// The symbolic work of a route, which any matrix on the same pattern can reuse.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub(super) enum Analysis {
 
 pub(super) struct Route {
     pub method: Method,
-    /// Absent where nothing can be reused: for Langevin, and for a builder's root.
+    /// Absent where nothing can be reused: for Langevin, a caller's splitting or a builder's root.
     pub analysis: Option<Analysis>,
     /// The numbering of the cycle's blocks.
     pub order: Order,
@@ -34,11 +34,24 @@ pub(super) struct Route {
     pub levels: Vec<LevelSize>,
     /// The factor of the sparse part, with any pins, on the Cholesky route.
     pub factor: Option<Arc<Factor>>,
+    /// The caller's splitting, with what was tuned filled in.
+    pub scheme: Option<Scheme>,
+    /// That splitting's step, if draws take plain steps and the cycle serves only solves.
+    pub sweeps: Option<Arc<dyn Splitting>>,
+    /// Whether the cycle is a builder's root.
+    pub is_root: bool,
 }
 
 impl Route {
+    pub fn of(method: Method, order: Order, action: Action, levels: Vec<LevelSize>) -> Self {
+        Self { method, analysis: None, order, action, levels, factor: None, scheme: None, sweeps: None, is_root: false }
+    }
+
     /// Analyses `system` for a method that is a cycle, and loads it.
     pub fn new(method: Method, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+        if let Some(scheme) = options.scheme() {
+            return super::scheme::route(scheme, system, &Scratch::new(&options.backend, watch));
+        }
         let matrix = system.matrix_for(method, watch)?;
         Self::bare(method, &matrix, &*options.backend, watch)?.conditioned(system, options, watch)
     }
@@ -56,7 +69,7 @@ impl Route {
         let cycle = Arc::new(ExactCycle { covariance: root.covariance.clone(), operator });
         let action = Action::of_singular_cycle(system, &root.order, cycle, scratch)?;
         let (order, levels) = (root.order.clone(), vec![single_level(system, system.nnz())]);
-        Ok(Self { method: root.method, analysis: None, order, action, levels, factor: None })
+        Ok(Self { is_root: true, ..Self::of(root.method, order, action, levels) })
     }
 
     fn conditioned(self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
@@ -108,28 +121,16 @@ impl Route {
     ) -> Result<Self> {
         let factor = Arc::new(Factor::new(symbolic.clone(), matrix, watch)?);
         let cycle = Cholesky::new(backend, matrix, factor.clone())?;
-        Ok(Self {
-            levels: vec![single_level(matrix, 2 * symbolic.cost().entries as usize)],
-            method: Method::Cholesky,
-            analysis: Some(Analysis::Cholesky(symbolic)),
-            order: cycle.order().clone(),
-            action: Action::plain(Arc::new(cycle)),
-            factor: Some(factor),
-        })
+        let levels = vec![single_level(matrix, 2 * symbolic.cost().entries as usize)];
+        let route = Self::of(Method::Cholesky, cycle.order().clone(), Action::plain(Arc::new(cycle)), levels);
+        Ok(Self { analysis: Some(Analysis::Cholesky(symbolic)), factor: Some(factor), ..route })
     }
 
     fn multigrid(order: Order, hierarchy: Hierarchy, backend: &dyn Backend) -> Result<Self> {
         let cycle = Multigrid::new(backend, &hierarchy)?;
         let (analysis, levels) =
             (Some(Analysis::Multigrid(order.clone(), hierarchy.transfers)), cycle.sizes().to_vec());
-        Ok(Self {
-            method: Method::Multigrid,
-            analysis,
-            order,
-            levels,
-            action: Action::plain(Arc::new(cycle)),
-            factor: None,
-        })
+        Ok(Self { analysis, ..Self::of(Method::Multigrid, order, Action::plain(Arc::new(cycle)), levels) })
     }
 
     fn ssor(order: Order, matrix: &Arc<Symmetric>, backend: &dyn Backend) -> Result<Self> {
@@ -142,14 +143,7 @@ impl Route {
             interpolation: None,
         };
         let action = Action::plain(Arc::new(Ssor::new(backend, spec)?));
-        Ok(Self {
-            method: Method::Ssor,
-            analysis: Some(Analysis::Ssor(order.clone())),
-            order,
-            action,
-            levels,
-            factor: None,
-        })
+        Ok(Self { analysis: Some(Analysis::Ssor(order.clone())), ..Self::of(Method::Ssor, order, action, levels) })
     }
 
     /// Tells whether a stored bound on the spectrum was found for this very cycle: another release,

@@ -68,7 +68,7 @@ impl Engine {
             for ((out, rhs), scale) in out.chunks_mut(n).zip(rhs.chunks(n)).zip(&scales) {
                 out.iter_mut().zip(rhs).for_each(|(out, value)| *out = value / scale);
             }
-            if self.is_root() {
+            if self.route.is_root {
                 // A root is more accurate than any product with the precision that could refine it.
                 precondition_vectors(&*route.action.preconditioner, out, (n, &route.order), scratch)?;
             } else {

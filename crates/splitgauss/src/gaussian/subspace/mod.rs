@@ -46,6 +46,11 @@ pub(super) fn map_values(matrix: &Csr, value: impl Fn(usize, f64) -> f64) -> Csr
     mapped
 }
 
+/// `matrix` with no stored zeros, as it would come back from a pickle.
+pub(super) fn without_zeros(matrix: Csr) -> Csr {
+    if matrix.values().contains(&0.0) { matrix.filter(|i, j| matrix.get(i, j) != 0.0) } else { matrix }
+}
+
 /// The largest magnitude, or 0.
 pub(super) fn largest(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |most, value| value.abs().max(most))

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::error::require;
 use crate::factor::{Factor, Symbolic};
 use crate::gaussian::precision::{add, probe, transpose_times};
+use crate::gaussian::slack::plus_diagonal;
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Symmetric};
 
@@ -46,7 +47,9 @@ impl Span {
         if nonzero.is_empty() {
             return Ok(None);
         }
-        let kept = independent(&whole, Symbolic::new(&whole, watch)?.order(), watch)?;
+        // Ordering needs a diagonal entry in every row, even in one that is empty.
+        let pattern = plus_diagonal(&whole, &vec![1.0; rows.rows()]);
+        let kept = independent(&whole, Symbolic::new(&pattern, watch)?.order(), watch)?;
         let matrix = gram(&pick_rows(&rows, &kept))?;
         let factor = Arc::new(Factor::new(Arc::new(Symbolic::new(&matrix, watch)?), &matrix, watch)?);
         let order: Vec<u32> = factor.symbolic().order().iter().map(|&at| kept[at as usize]).collect();

@@ -97,10 +97,11 @@ impl Basis {
 
     /// Sets `met` to (vector, product, size without cancellation) for each vector that a row meets.
     fn meet(&mut self, row: impl Iterator<Item = (usize, f64, f64)>, met: &mut Vec<(u32, f64, f64)>) {
+        // A coefficient is known only to rounding in 1, so a small one does not make its term's size small.
         met.clear();
         for (at, value, size) in row {
             self.holders[at].retain(|holder| !self.vectors[holder.0 as usize].is_empty());
-            met.extend(self.holders[at].iter().map(|&(vector, entry)| (vector, value * entry, size * entry.abs())));
+            met.extend(self.holders[at].iter().map(|&(vector, entry)| (vector, value * entry, size)));
         }
         met.sort_by_key(|meeting| meeting.0);
         met.dedup_by(|next, first| {

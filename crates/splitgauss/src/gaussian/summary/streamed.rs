@@ -40,7 +40,8 @@ pub(super) fn variances(
     let (system, engine, backend) = (&*gaussian.system, &prepared.engine, &*gaussian.options.backend);
     let (n, order, action) = (system.size(), &engine.route.order, &engine.route.action);
     // A root's draws are accurate where products with the precision are not.
-    let has_entries = !(system.is_matrix_free() || engine.is_root() || matches!(spec.of, Some(Design::MatrixFree(_))));
+    let has_entries =
+        !(system.is_matrix_free() || engine.route.is_root || matches!(spec.of, Some(Design::MatrixFree(_))));
     let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
     let count = spec.of.as_ref().map_or(n, Design::rows);
     // Rows for the unknowns themselves follow the route's order, which keeps neighbours close in memory.
