@@ -1,4 +1,7 @@
-//! Greedy aggregation (Vaněk, Mandel and Brezina 1996): a root and its strong neighbours become one coarse unknown.
+//! Greedy aggregation into compact groups, each of which becomes one coarse unknown.
+//!
+//! A seed takes its free neighbours, and then the free nodes that fill the corners between them. Since
+//! seeds come in an order that sweeps across the graph, a lattice falls into squares or cubes.
 
 use super::links::Links;
 
@@ -6,40 +9,81 @@ const NONE: u32 = u32::MAX;
 
 pub(super) struct Aggregates {
     of_row: Vec<u32>,
-    pub roots: Vec<u32>,
+    pub count: usize,
+}
+
+/// One aggregate as it grows.
+struct Growth {
+    members: Vec<u32>,
+    /// The free nodes next to it.
+    border: Vec<u32>,
+    /// Each border node's links to it.
+    contacts: Vec<u8>,
+    /// How many members have had their neighbours counted.
+    counted: usize,
+}
+
+impl Growth {
+    #[inline]
+    fn take_those_with(&mut self, least_contacts: u8, links: &Links, of_row: &mut [u32], label: u32) {
+        for &member in &self.members[self.counted..] {
+            for neighbour in links.mutual(member as usize).filter(|&neighbour| of_row[neighbour] == NONE) {
+                if self.contacts[neighbour] == 0 {
+                    self.border.push(neighbour as u32);
+                }
+                self.contacts[neighbour] = self.contacts[neighbour].saturating_add(1);
+            }
+        }
+        self.counted = self.members.len();
+        for &node in &self.border {
+            if self.contacts[node as usize] >= least_contacts && of_row[node as usize] == NONE {
+                of_row[node as usize] = label;
+                self.members.push(node);
+            }
+        }
+    }
 }
 
 impl Aggregates {
-    pub fn new(links: &Links) -> Self {
-        let matrix = links.matrix;
-        let (mut of_row, mut roots) = (vec![NONE; matrix.size()], Vec::new());
-        for row in 0..matrix.size() {
-            if of_row[row] == NONE && links.takes_part(row) {
-                let mut neighbours = links.mutual(row);
-                if neighbours.next().is_some_and(|first| of_row[first] == NONE) && neighbours.all(|j| of_row[j] == NONE)
-                {
-                    links.mutual(row).chain([row]).for_each(|member| of_row[member] = roots.len() as u32);
-                    roots.push(row as u32);
+    /// An aggregate of fewer than `wanted` members takes a second ring.
+    pub fn new(links: &Links, wanted: usize, corners: usize) -> Self {
+        let (matrix, n) = (links.matrix, links.matrix.size());
+        let (mut of_row, mut count) = (vec![NONE; n], 0);
+        let mut growth = Growth { members: Vec::new(), border: Vec::new(), contacts: vec![0; n], counted: 0 };
+        let least = super::knob("LEAST", 2.0) as usize;
+        for seed in 0..n {
+            if of_row[seed] != NONE || !links.takes_part(seed) {
+                continue;
+            }
+            of_row[seed] = count;
+            growth.members.push(seed as u32);
+            for contacts in (1..=3).take(1 + corners) {
+                growth.take_those_with(contacts, links, &mut of_row, count);
+            }
+            if growth.members.len() < wanted {
+                for contacts in (1..=2).take(1 + corners) {
+                    growth.take_those_with(contacts, links, &mut of_row, count);
                 }
             }
-        }
-        let mut of_row = matrix.map_rows(|row| {
-            if of_row[row] != NONE || !links.takes_part(row) {
-                return of_row[row];
+            if growth.members.len() < least {
+                growth.members.iter().for_each(|&member| of_row[member as usize] = NONE);
+            } else {
+                count += 1;
             }
-            let placed = links.leaned_on(row).filter(|link| of_row[link.0] != NONE);
-            placed.reduce(|best, link| if link.1 > best.1 { link } else { best }).map_or(NONE, |link| of_row[link.0])
-        });
-        for row in 0..matrix.size() {
+            growth.border.drain(..).for_each(|node| growth.contacts[node as usize] = 0);
+            growth.members.clear();
+            growth.counted = 0;
+        }
+        for row in 0..n {
             // A dense row stays an unknown of its own on every level.
             if of_row[row] == NONE && (links.takes_part(row) || matrix.is_dense_row(row)) {
-                for member in links.leaned_on(row).map(|link| link.0).chain([row]) {
-                    of_row[member] = of_row[member].min(roots.len() as u32);
-                }
-                roots.push(row as u32);
+                let placed = links.leaned_on(row).filter(|link| of_row[link.0] != NONE);
+                let nearest = placed.reduce(|best, link| if link.1 > best.1 { link } else { best });
+                of_row[row] = nearest.map_or(count, |link| of_row[link.0]);
+                count += u32::from(nearest.is_none());
             }
         }
-        Self { of_row, roots }
+        Self { of_row, count: count as usize }
     }
 
     /// The aggregate of a row, unless sweeps alone deal with it.

@@ -50,6 +50,8 @@ pub struct Hierarchy {
 #[derive(Clone, Copy)]
 struct Recipe {
     threshold: f64,
+    size: usize,
+    corners: usize,
     spread: Spread,
     /// Jacobi steps, each of which widens the pattern by one link.
     reach: usize,
@@ -62,9 +64,11 @@ impl Recipe {
         let d = |a: f64, b: f64| if fourth_order { b } else { a };
         Self {
             threshold: k("TH", 0.25),
+            size: k("SIZE", 5.0) as usize,
+            corners: k("COR", 2.0) as usize,
             spread: Spread {
                 damping: k("DAMP", 0.7),
-                most_entries: k("K", d(6.0, 8.0)) as usize,
+                most_entries: k("K", d(4.0, 8.0)) as usize,
                 least_share: k("LS", 0.0),
             },
             reach: k("REACH", d(1.0, 2.0)) as usize,
@@ -147,9 +151,9 @@ fn coarsen(
     let smooth = relax::smooth_vector(matrix, profile, || Tiling::new(matrix, None));
     tick("smooth");
     let links = Links::new(matrix, profile, &smooth, recipe.threshold);
-    let aggregates = Aggregates::new(&links);
+    let aggregates = Aggregates::new(&links, recipe.size, recipe.corners);
     tick("aggregates");
-    let count = aggregates.roots.len();
+    let count = aggregates.count;
     if count == 0 || count as f64 > MOST_KEPT * matrix.size() as f64 {
         return Ok(None);
     }

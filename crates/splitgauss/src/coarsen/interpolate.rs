@@ -8,7 +8,7 @@ use crate::sparse::{Accumulator, Csr};
 pub(super) fn piecewise_constant(aggregates: &Aggregates, rows: usize) -> Csr {
     Csr::from_rows(
         rows,
-        aggregates.roots.len(),
+        aggregates.count,
         |row| aggregates.of(row).iter().count(),
         || (),
         |(), row, out| {
@@ -46,10 +46,10 @@ impl Spread {
                 let mut total = 0.0;
                 for (neighbour, weight) in links.leaned_on(row) {
                     total += weight;
-                    source(neighbour).for_each(|(column, value)| sum.add(column, weight * value));
+                    sum.add(weight, source(neighbour));
                 }
                 let own = if total > 0.0 { total * (1.0 - self.damping) / self.damping } else { 1.0 };
-                source(row).for_each(|(column, value)| sum.add(column, own * value));
+                sum.add(own, source(row));
                 entries.clear();
                 sum.drain_sorted(|column, value| entries.push((column, value)));
                 self.prune(entries);

@@ -14,7 +14,7 @@ pub use units::UnitNoise;
 use crate::runtime::simd::InstructionSet;
 use philox::philox;
 
-/// Rows come in pairs, so a pair's number never has this bit: it marks counters used for other things.
+/// Rows come in fours, so a group's number never has this bit: it marks counters used for other things.
 const NOT_A_ROW: u32 = 1 << 31;
 
 /// A family of random numbers, independent of every other.
@@ -39,7 +39,7 @@ impl Stream {
     /// A uniform number in (0, 1) for one draw or chain.
     pub fn uniform(self, draw: u64) -> f64 {
         let [a, b, ..] = philox([NOT_A_ROW + 1, draw as u32, (draw >> 32) as u32, self.tag], self.key);
-        normal::open_unit(u64::from(a) << 32 | u64::from(b))
+        normal::open_unit::<52>(u64::from(a) << 32 | u64::from(b))
     }
 }
 

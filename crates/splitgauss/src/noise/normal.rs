@@ -1,4 +1,8 @@
-//! Box-Muller without branches or calls, so that it vectorises. One counter gives rows 2k and 2k + 1 of a draw.
+//! Box-Muller without branches or calls, so that it vectorises.
+//!
+//! One counter gives four consecutive rows of a draw. Each half of its output makes a pair of normals,
+//! with 42 bits for the radius and 22 for the angle. Normals reach 7.7 deviations, their variance is 1
+//! to within 1e-13, and evenly spaced angles leave the pair exactly uncorrelated.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
@@ -7,7 +11,8 @@ use super::philox::{LOW, round_keys, rounds};
 use crate::runtime::simd::{Kernel, mul_add};
 
 /// Counters handled at once.
-const BATCH: usize = 64;
+const BATCH: usize = 32;
+const ANGLE_BITS: u32 = 22;
 const ONE: u64 = 1f64.to_bits();
 
 pub(super) struct Fill<'a> {
@@ -25,38 +30,58 @@ impl Kernel for Fill<'_> {
         let Self { noise, first_row, width, mut out } = self;
         let (keys, tag) = (round_keys(noise.stream.key), u64::from(noise.stream.tag));
         let (shift, column_mask) = (width.trailing_zeros(), width as u64 - 1);
-        let (mut pair, mut skip) = (first_row as u64 / 2, first_row % 2 * width);
-        let (mut bits, mut normals, mut rows) = ([[0; BATCH]; 2], [[0.0; BATCH]; 2], [0.0; 2 * BATCH]);
+        let (mut group, mut skip) = (first_row as u64 / 4, first_row % 4 * width);
+        let mut radii = [0.0; 2 * BATCH];
+        let (mut bits, mut normals, mut rows) = ([0; 2 * BATCH], [[0.0; 2 * BATCH]; 2], [0.0; 4 * BATCH]);
         while !out.is_empty() {
-            for k in 0..BATCH {
+            let counter = |k: usize| {
                 let draw = noise.first_draw.wrapping_add(k as u64 & column_mask);
-                let words = rounds([pair + (k as u64 >> shift), draw, draw >> 32, tag], &keys);
-                (bits[0][k], bits[1][k]) = (words[0] << 32 | words[1] & LOW, words[2] << 32 | words[3] & LOW);
+                [group + (k as u64 >> shift), draw, draw >> 32, tag]
+            };
+            // Two counters at once keep the multipliers busy, since each round waits for the last.
+            for k in 0..BATCH / 2 {
+                let both = rounds([counter(k), counter(k + BATCH / 2)], &keys);
+                for (k, words) in [(k, both[0]), (k + BATCH / 2, both[1])] {
+                    (bits[k], bits[BATCH + k]) = (words[0] << 32 | words[1] & LOW, words[2] << 32 | words[3] & LOW);
+                }
             }
-            for k in 0..BATCH {
-                (normals[0][k], normals[1][k]) = box_muller::<FMA>(bits[0][k], bits[1][k], noise.deviation);
+            // Short loops, so that the processor can overlap the long chains of several turns.
+            for k in 0..2 * BATCH {
+                (normals[0][k], normals[1][k]) = log_argument(open_unit::<{ 64 - ANGLE_BITS }>(bits[k]));
             }
-            let count = out.len().min(2 * BATCH - skip);
+            for k in 0..2 * BATCH {
+                radii[k] = squared_radius::<FMA>(normals[0][k], normals[1][k]);
+            }
+            for k in 0..2 * BATCH {
+                radii[k] = radii[k].sqrt() * noise.deviation;
+                normals[1][k] = (open_unit::<{ ANGLE_BITS - 2 }>(bits[k] << (64 - ANGLE_BITS)) - 0.5) * FRAC_PI_2;
+            }
+            for k in 0..2 * BATCH {
+                (normals[0][k], normals[1][k]) = on_circle::<FMA>(radii[k], normals[1][k], bits[k]);
+            }
+            let count = out.len().min(4 * BATCH - skip);
             let head;
             (head, out) = out.split_at_mut(count);
-            if let Ok(whole) = <&mut [f64; 2 * BATCH]>::try_from(&mut *head) {
+            if let Ok(whole) = <&mut [f64; 4 * BATCH]>::try_from(&mut *head) {
                 interleave(&normals, width, whole);
             } else {
                 interleave(&normals, width, &mut rows);
                 head.copy_from_slice(&rows[skip..][..count]);
             }
-            (pair, skip) = (pair + (BATCH as u64 >> shift), 0);
+            (group, skip) = (group + (BATCH as u64 >> shift), 0);
         }
     }
 }
 
 #[inline(always)]
-fn interleave(normals: &[[f64; BATCH]; 2], width: usize, out: &mut [f64; 2 * BATCH]) {
+fn interleave(normals: &[[f64; 2 * BATCH]; 2], width: usize, out: &mut [f64; 4 * BATCH]) {
     #[inline(always)]
-    fn by<const W: usize>(normals: &[[f64; BATCH]; 2], out: &mut [f64; 2 * BATCH]) {
-        for pair in 0..BATCH / W {
-            out[2 * pair * W..][..W].copy_from_slice(&normals[0][pair * W..][..W]);
-            out[(2 * pair + 1) * W..][..W].copy_from_slice(&normals[1][pair * W..][..W]);
+    fn by<const W: usize>(normals: &[[f64; 2 * BATCH]; 2], out: &mut [f64; 4 * BATCH]) {
+        for group in 0..BATCH / W {
+            for row in 0..4 {
+                out[(4 * group + row) * W..][..W]
+                    .copy_from_slice(&normals[row % 2][row / 2 * BATCH + group * W..][..W]);
+            }
         }
     }
     match width {
@@ -68,44 +93,46 @@ fn interleave(normals: &[[f64; BATCH]; 2], width: usize, out: &mut [f64; 2 * BAT
     }
 }
 
-/// The top 52 bits as the midpoint of one of 2⁵² cells of (0, 1). Normals then reach 8.57 deviations.
+/// The top `BITS` bits, at most 52, as the midpoint of one of that many cells of (0, 1).
 #[inline(always)]
-pub(super) fn open_unit(bits: u64) -> f64 {
-    f64::from_bits(ONE | bits >> 12) - (1.0 - f64::EPSILON / 2.0)
+pub(super) fn open_unit<const BITS: u32>(bits: u64) -> f64 {
+    f64::from_bits(ONE | bits >> (64 - BITS) << (52 - BITS)) - (1.0 - 0.5 / (1u64 << BITS) as f64)
 }
 
+/// k and s = (m − 1)/(m + 1), where u = 2ᵏ m with m within √2 of 1. Then log u = k log 2 + 2 atanh s.
 #[inline(always)]
-fn box_muller<const FMA: bool>(radial: u64, angular: u64, deviation: f64) -> (f64, f64) {
-    let radius = (-2.0 * log::<FMA>(open_unit(radial))).sqrt() * deviation;
-    // The angle lies in the quarter around 0, and two spare bits reflect it into the other three.
-    let angle = (open_unit(angular) - 0.5) * FRAC_PI_2;
-    let sine = angle * horner::<FMA, 8>(angle * angle, &const { alternating_factorials(1) });
-    let cosine = horner::<FMA, 8>(angle * angle, &const { alternating_factorials(0) });
-    let (along, across) = ((radius * cosine).to_bits() ^ angular << 63, (radius * sine).to_bits());
-    let swap = (along ^ across) & (angular >> 1 & 1).wrapping_neg();
+fn log_argument(u: f64) -> (f64, f64) {
+    const MANTISSA: u64 = (1 << 52) - 1;
+    const TWO_TO_52: f64 = (1u64 << 52) as f64;
+    let shifted = u.to_bits() + (ONE - FRAC_1_SQRT_2.to_bits());
+    let m = f64::from_bits((shifted & MANTISSA) + FRAC_1_SQRT_2.to_bits());
+    (f64::from_bits(TWO_TO_52.to_bits() | shifted >> 52) - (TWO_TO_52 + 1023.0), (m - 1.0) / (m + 1.0))
+}
+
+/// −2 log u, from its [`log_argument`].
+#[inline(always)]
+fn squared_radius<const FMA: bool>(k: f64, s: f64) -> f64 {
+    const SERIES: [f64; 8] = [-4., -4. / 3., -4. / 5., -4. / 7., -4. / 9., -4. / 11., -4. / 13., -4. / 15.];
+    mul_add::<FMA>(s, polynomial::<FMA>(s * s, SERIES), k * (-2.0 * LN_2))
+}
+
+/// `angle` lies in the quarter around 0, and the two lowest `bits` reflect it into the other three.
+#[inline(always)]
+fn on_circle<const FMA: bool>(radius: f64, angle: f64, bits: u64) -> (f64, f64) {
+    let sine = polynomial::<FMA>(angle * angle, const { alternating_factorials(1) });
+    let cosine = polynomial::<FMA>(angle * angle, const { alternating_factorials(0) });
+    let (along, across) = ((radius * cosine).to_bits() ^ bits << 63, (radius * angle * sine).to_bits());
+    let swap = (along ^ across) & (bits >> 1 & 1).wrapping_neg();
     (f64::from_bits(along ^ swap), f64::from_bits(across ^ swap))
 }
 
-/// log x = k log 2 + 2 atanh((m − 1)/(m + 1)), with x = 2ᵏ m and m within √2 of 1.
+/// Estrin's scheme, whose chain of dependent steps is shorter than Horner's.
 #[inline(always)]
-fn log<const FMA: bool>(x: f64) -> f64 {
-    const MANTISSA: u64 = (1 << 52) - 1;
-    const TWO_TO_52: f64 = (1u64 << 52) as f64;
-    const SERIES: [f64; 9] = [2., 2. / 3., 2. / 5., 2. / 7., 2. / 9., 2. / 11., 2. / 13., 2. / 15., 2. / 17.];
-    let shifted = x.to_bits() + (ONE - FRAC_1_SQRT_2.to_bits());
-    let k = f64::from_bits(TWO_TO_52.to_bits() | shifted >> 52) - (TWO_TO_52 + 1023.0);
-    let m = f64::from_bits((shifted & MANTISSA) + FRAC_1_SQRT_2.to_bits());
-    let s = (m - 1.0) / (m + 1.0);
-    mul_add::<FMA>(s, horner::<FMA, 9>(s * s, &SERIES), k * LN_2)
-}
-
-#[inline(always)]
-fn horner<const FMA: bool, const N: usize>(x: f64, coefficients: &[f64; N]) -> f64 {
-    let mut sum = coefficients[N - 1];
-    for k in (0..N - 1).rev() {
-        sum = mul_add::<FMA>(sum, x, coefficients[k]);
-    }
-    sum
+fn polynomial<const FMA: bool>(x: f64, c: [f64; 8]) -> f64 {
+    let square = x * x;
+    let low = mul_add::<FMA>(mul_add::<FMA>(c[3], x, c[2]), square, mul_add::<FMA>(c[1], x, c[0]));
+    let high = mul_add::<FMA>(mul_add::<FMA>(c[7], x, c[6]), square, mul_add::<FMA>(c[5], x, c[4]));
+    mul_add::<FMA>(high, square * square, low)
 }
 
 /// (−1)ᵏ/(2k + first)!: the series of the cosine for `first` = 0, and of the sine for 1.
@@ -124,11 +151,11 @@ mod tests {
     use super::*;
     use crate::runtime::simd::InstructionSet;
 
-    fn by_the_library(radial: u64, angular: u64) -> [f64; 2] {
-        let radius = (-2.0 * open_unit(radial).ln()).sqrt();
-        let (sine, cosine) = ((open_unit(angular) - 0.5) * FRAC_PI_2).sin_cos();
-        let along = if angular & 1 == 1 { -radius * cosine } else { radius * cosine };
-        if angular & 2 == 2 { [radius * sine, along] } else { [along, radius * sine] }
+    fn by_the_library(bits: u64) -> [f64; 2] {
+        let radius = (-2.0 * (((bits >> 22) as f64 + 0.5) / 2f64.powi(42)).ln()).sqrt();
+        let (sine, cosine) = ((((bits >> 2 & 0xfffff) as f64 + 0.5) / 2f64.powi(20) - 0.5) * FRAC_PI_2).sin_cos();
+        let along = if bits & 1 == 1 { -radius * cosine } else { radius * cosine };
+        if bits & 2 == 2 { [radius * sine, along] } else { [along, radius * sine] }
     }
 
     #[test]
@@ -140,9 +167,9 @@ mod tests {
                 Noise::new(stream, first_draw).fill(simd, first_row, width, &mut out);
                 for (at, value) in out.iter().enumerate() {
                     let (row, draw) = (first_row + at / width, first_draw + (at % width) as u64);
-                    let words = philox([row as u32 / 2, draw as u32, (draw >> 32) as u32, stream.tag], stream.key);
+                    let words = philox([row as u32 / 4, draw as u32, (draw >> 32) as u32, stream.tag], stream.key);
                     let [a, b, c, d] = words.map(u64::from);
-                    assert!((value - by_the_library(a << 32 | b, c << 32 | d)[row % 2]).abs() < 1e-14);
+                    assert!((value - by_the_library([a << 32 | b, c << 32 | d][row / 2 % 2])[row % 2]).abs() < 2e-13);
                 }
             }
         }
@@ -150,8 +177,11 @@ mod tests {
 
     #[test]
     fn the_extreme_bits_give_the_far_tail_and_the_centre() {
-        assert!((box_muller::<false>(0, 1 << 63, 1.0).0 - 8.5717).abs() < 1e-4);
-        let centre = box_muller::<false>(u64::MAX, 1 << 63, 1.0).0;
-        assert!((centre / f64::EPSILON.sqrt() - 1.0).abs() < 1e-12);
+        let squared = |bits| {
+            let (k, s) = log_argument(open_unit::<42>(bits));
+            squared_radius::<false>(k, s)
+        };
+        assert!((squared(0) / (86.0 * LN_2) - 1.0).abs() < 1e-14);
+        assert!((squared(u64::MAX) * 2f64.powi(42) - 1.0).abs() < 1e-12);
     }
 }

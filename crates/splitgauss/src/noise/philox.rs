@@ -15,16 +15,18 @@ pub(super) fn round_keys(key: [u32; 2]) -> RoundKeys {
 /// Each word is the low half of a `u64`, since vector units multiply 32-bit words into 64-bit lanes.
 /// The high halves of the result mean nothing.
 #[inline(always)]
-pub(super) fn rounds(mut words: [u64; 4], keys: &RoundKeys) -> [u64; 4] {
+pub(super) fn rounds<const N: usize>(mut counters: [[u64; 4]; N], keys: &RoundKeys) -> [[u64; 4]; N] {
     for key in keys {
-        let (first, second) = ((words[0] & LOW) * MULTIPLIERS[0], (words[2] & LOW) * MULTIPLIERS[1]);
-        words = [(second >> 32) ^ words[1] ^ key[0], second, (first >> 32) ^ words[3] ^ key[1], first];
+        for words in &mut counters {
+            let (first, second) = ((words[0] & LOW) * MULTIPLIERS[0], (words[2] & LOW) * MULTIPLIERS[1]);
+            *words = [(second >> 32) ^ (words[1] ^ key[0]), second, (first >> 32) ^ (words[3] ^ key[1]), first];
+        }
     }
-    words
+    counters
 }
 
 pub(super) fn philox(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
-    rounds(counter.map(u64::from), &round_keys(key)).map(|word| word as u32)
+    rounds([counter.map(u64::from)], &round_keys(key))[0].map(|word| word as u32)
 }
 
 #[cfg(test)]

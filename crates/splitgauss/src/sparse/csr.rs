@@ -73,8 +73,9 @@ impl Csr {
         if let Some(k) = (0..count).find(|&k| index(rows[k]) >= shape.0 || index(columns[k]) >= shape.1) {
             require!(false, "entry ({}, {}) is outside a {} x {} matrix", rows[k], columns[k], shape.0, shape.1);
         }
-        let entries = || (0..count).map(|k| (index(rows[k]), index(columns[k]) as u32, values[k]));
-        let mut matrix = Self::bucket(shape, entries);
+        let entries =
+            |part: std::ops::Range<usize>| part.map(|k| (index(rows[k]), index(columns[k]) as u32, values[k]));
+        let mut matrix = Self::bucket(shape, count, count, entries);
         matrix.tidy_rows();
         Ok(matrix)
     }
@@ -130,24 +131,6 @@ impl Csr {
                 kept(row).for_each(|(column, value)| out.push(column as u32, value));
             },
         )
-    }
-
-    /// Sorts entries into rows by counting, keeping their order within each row.
-    fn bucket<E: Iterator<Item = (usize, u32, f64)>>(shape: (usize, usize), entries: impl Fn() -> E) -> Self {
-        let mut starts = memory::zeroed::<usize>(shape.0 + 2);
-        entries().for_each(|(row, ..)| starts[row + 2] += 1);
-        for row in 2..starts.len() {
-            starts[row] += starts[row - 1];
-        }
-        let count = starts[shape.0 + 1];
-        let (mut columns, mut values) = (memory::zeroed(count), memory::zeroed(count));
-        entries().for_each(|(row, column, value)| {
-            let slot = &mut starts[row + 1];
-            (columns[*slot], values[*slot]) = (column, value);
-            *slot += 1;
-        });
-        starts.pop();
-        Self { cols: shape.1, starts, columns, values }
     }
 
     /// The number of rows.
@@ -217,12 +200,6 @@ impl Csr {
         columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at])
     }
 
-    /// The transpose.
-    pub fn transpose(&self) -> Self {
-        let entries = || self.triplets().map(|(row, column, value)| (column, row as u32, value));
-        Self::bucket((self.cols, self.rows()), entries)
-    }
-
     /// The product with a vector.
     pub fn apply(&self, x: &[f64]) -> Vec<f64> {
         assert_eq!(x.len(), self.cols, "the vector has the wrong length");
@@ -245,13 +222,6 @@ impl Csr {
         };
         (self.rows(), self.cols) == (other.rows(), other.cols)
             && (0..self.rows()).into_par_iter().with_min_len(ROW_CHUNK).all(fits)
-    }
-
-    /// Multiplies each row by its entry of `scales`.
-    pub fn scale_rows(&mut self, scales: &[f64]) {
-        for (range, scale) in self.starts.windows(2).zip(scales) {
-            self.values[range[0]..range[1]].iter_mut().for_each(|value| *value *= scale);
-        }
     }
 
     /// One value for each row, computed in parallel.

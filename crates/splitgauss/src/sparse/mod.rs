@@ -6,6 +6,7 @@ mod extended;
 mod graph;
 mod order;
 mod product;
+mod rearrange;
 mod symmetric;
 mod tiling;
 

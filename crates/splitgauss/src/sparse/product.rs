@@ -9,7 +9,6 @@ use crate::runtime::memory;
 pub struct Accumulator {
     sums: Vec<f64>,
     seen: Vec<bool>,
-    /// One slot longer than it can fill, so that [`Accumulator::add`] needs no branch.
     touched: Vec<u32>,
     count: usize,
 }
@@ -17,23 +16,28 @@ pub struct Accumulator {
 impl Accumulator {
     /// An empty row of `cols` columns.
     pub fn new(cols: usize) -> Self {
-        Self { sums: memory::zeroed(cols), seen: memory::zeroed(cols), touched: vec![0; cols + 1], count: 0 }
+        Self { sums: memory::zeroed(cols), seen: memory::zeroed(cols), touched: memory::zeroed(cols), count: 0 }
     }
 
-    /// Adds to one entry.
+    /// Adds `scale` times some (column, value) entries.
     #[inline(always)]
-    pub fn add(&mut self, column: usize, value: f64) {
-        self.touched[self.count] = column as u32;
-        self.count += usize::from(!std::mem::replace(&mut self.seen[column], true));
-        self.sums[column] += value;
+    pub fn add(&mut self, scale: f64, entries: impl IntoIterator<Item = (usize, f64)>) {
+        let (sums, mut count) = (&mut self.sums[..], self.count);
+        let (seen, touched) = (&mut self.seen[..sums.len()], &mut self.touched[..]);
+        for (column, value) in entries {
+            if !seen[column] {
+                (seen[column], touched[count]) = (true, column as u32);
+                count += 1;
+            }
+            sums[column] += scale * value;
+        }
+        self.count = count;
     }
 
     /// Adds `scale` times a row of `matrix`.
     #[inline(always)]
     pub fn add_row(&mut self, scale: f64, matrix: &Csr, row: usize) {
-        for (column, value) in matrix.entries(row) {
-            self.add(column, scale * value);
-        }
+        self.add(scale, matrix.entries(row));
     }
 
     /// Empties the row through `take`, in the order in which its columns were first touched.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Order, Symmetric};
+use crate::runtime::memory;
 
 /// Entries in a tile: enough to be worth a task, and few enough to stay in cache between two passes.
 const TILE_ENTRIES: Range<usize> = 1 << 15..1 << 18;
@@ -35,31 +36,43 @@ impl Tiling {
         let (n, entries) =
             (matrix.size(), matrix.nnz().div_ceil(TILES_WANTED).clamp(TILE_ENTRIES.start, TILE_ENTRIES.end));
         let (mut bounds, mut filled) = (vec![0], 0);
-        let mut tile_of = Vec::with_capacity(n);
         for row in 0..n {
-            let old = order.old(row);
+            let length = matrix.row_len(order.old(row));
             // A dense row touches every tile, so it is kept from spoiling the colour of a full one.
-            let full = filled >= entries || (matrix.row_len(old) >= entries / 2 && filled > 0);
+            let full = filled >= entries || (length >= entries / 2 && filled > 0);
             if full && block_starts.is_none_or(|starts| starts.binary_search(&row).is_ok()) {
                 bounds.push(row);
                 filled = 0;
             }
-            filled += matrix.row_len(old);
-            tile_of.push(bounds.len() as u32 - 1);
+            filled += length;
         }
         bounds.push(n);
         let count = bounds.len() - 1;
         if count == 1 {
             return Self::whole(n);
         }
+        const RUN: usize = 64;
+        let first_tile: Vec<_> =
+            (0..n).step_by(RUN).map(|row| bounds.partition_point(|&bound| bound <= row) - 1).collect();
         let neighbours: Vec<Vec<u32>> = (0..count)
             .into_par_iter()
             .map(|tile| {
-                let mut touched = vec![false; count];
-                for row in bounds[tile]..bounds[tile + 1] {
-                    for &column in matrix.row(order.old(row)).0 {
-                        touched[tile_of[order.position(column as usize)] as usize] = true;
+                let (own, mut touched) = (bounds[tile]..bounds[tile + 1], vec![false; count]);
+                let mut touch = |columns: &[u32]| {
+                    for column in
+                        columns.iter().map(|&column| order.position(column as usize)).filter(|j| !own.contains(j))
+                    {
+                        let mut other = first_tile[column / RUN];
+                        while bounds[other + 1] <= column {
+                            other += 1;
+                        }
+                        touched[other] = true;
                     }
+                };
+                if order.is_natural() {
+                    touch(&matrix.columns()[matrix.starts()[own.start]..matrix.starts()[own.end]]);
+                } else {
+                    own.clone().for_each(|row| touch(matrix.row(order.old(row)).0));
                 }
                 (0..count as u32).filter(|&other| touched[other as usize]).collect()
             })
@@ -85,6 +98,11 @@ impl Tiling {
         self.bounds[tile]..self.bounds[tile + 1]
     }
 
+    /// The tiles of each colour.
+    pub fn colours(&self) -> &[Vec<usize>] {
+        &self.colours
+    }
+
     /// The colour of each row.
     pub fn row_colours(&self) -> Vec<u32> {
         let mut result = vec![0; self.bounds[self.count()]];
@@ -92,6 +110,32 @@ impl Tiling {
             tiles.iter().for_each(|&tile| result[self.rows(tile)].fill(colour));
         }
         result
+    }
+
+    /// Each row's place in a forward sweep. `first` gives the first of the rows that are swept as one with a row.
+    pub fn ranks(&self, first: impl Fn(usize) -> usize + Sync) -> Vec<u32> {
+        let (mut offsets, mut swept) = (vec![0; self.count()], 0);
+        for &tile in self.colours.iter().flatten() {
+            offsets[tile] = swept;
+            swept += self.rows(tile).len();
+        }
+        let mut ranks = memory::zeroed(swept);
+        self.map_parts(&mut ranks, |rows, ranks| {
+            let offset = offsets[self.bounds.partition_point(|&bound| bound <= rows.start) - 1];
+            rows.clone().zip(ranks).for_each(|(row, rank)| *rank = (offset + first(row) - rows.start) as u32);
+        });
+        ranks
+    }
+
+    /// Visits all tiles at once, each with its rows and its part of `values`, which has one for each row.
+    pub fn map_parts<T: Send, R: Send>(
+        &self,
+        mut values: &mut [T],
+        visit: impl Fn(Range<usize>, &mut [T]) -> R + Sync,
+    ) -> Vec<R> {
+        let rows = (0..self.count()).map(|tile| self.rows(tile));
+        let parts: Vec<_> = rows.map(|rows| (values.split_off_mut(..rows.len()).unwrap_or_default(), rows)).collect();
+        parts.into_par_iter().map(|(part, rows)| visit(rows, part)).collect()
     }
 
     /// Visits the tiles colour by colour.

@@ -53,11 +53,11 @@ fn the_sweep_order_leaves_threads_work_and_no_neighbours_to_race() {
     for matrix in [lattice(&[50, 50, 50], 0.1, 1), shuffled(&lattice(&[400, 400], 0.1, 1), 2), expander].map(checked) {
         let matrix = Order::for_sweeps(&matrix).permute(&matrix);
         let tiling = Tiling::new(&matrix, None);
-        let colours = tiling.row_colours();
-        assert!(2 * (*colours.iter().max().unwrap() as usize + 1) <= tiling.count());
-        for rows in (0..tiling.count()).map(|tile| tiling.rows(tile)) {
-            let races = |i| matrix.entries(i).any(|(j, _)| !rows.contains(&j) && colours[i] == colours[j]);
-            assert!(!rows.clone().any(races));
+        assert!(2 * tiling.colours().len() <= tiling.count());
+        for tiles in tiling.colours() {
+            let mut owners = vec![None; matrix.size()];
+            tiles.iter().for_each(|&tile| owners[tiling.rows(tile)].fill(Some(tile)));
+            assert!(matrix.triplets().all(|(i, j, _)| owners[i].zip(owners[j]).is_none_or(|(a, b)| a == b)));
         }
     }
 }

@@ -94,42 +94,76 @@ impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
         self.times(Self([a; W]))
     }
 
-    /// self + `SIGN` · (row `row` of `matrix`) · `x`, taking the entries last to first if `REVERSED`.
+    /// self + (row `row` of `matrix`) · `x`, taking the entries last to first if `REVERSED`.
     ///
     /// A sweep takes last the entry that it has only just written, so that the rest need not wait for it.
     ///
     /// # Safety
     /// `row` is a row of `matrix`, and those of `x` that it touches may be loaded.
     #[inline(always)]
-    pub unsafe fn plus_row<const SIGN: i8, const REVERSED: bool>(self, matrix: &Csr, row: usize, x: Rows) -> Self {
-        // SAFETY: a `Csr` keeps its pointers within its entries, and the caller vouches for the rest.
+    pub unsafe fn plus_row<const REVERSED: bool>(self, matrix: Entries, row: usize, x: Rows) -> Self {
+        // SAFETY: the caller's promise.
         unsafe {
-            let (start, end) = (*matrix.starts().get_unchecked(row), *matrix.starts().get_unchecked(row + 1));
-            let (columns, values) = (matrix.columns().as_ptr(), matrix.values().as_ptr());
+            let range = matrix.range(row);
+            let (mut sum, mut left) = (self, range.end - range.start);
             macro_rules! add {
-                ($sum:ident, $k:expr) => {{
-                    let at = if REVERSED { start + (end - 1 - $k) } else { $k };
-                    let value = if SIGN < 0 { -*values.add(at) } else { *values.add(at) };
-                    $sum = $sum.plus_scaled(value, x.load(*columns.add(at) as usize));
+                ($sum:ident, $left:expr) => {{
+                    let (column, value) =
+                        matrix.entry(if REVERSED { range.start + $left - 1 } else { range.end - $left });
+                    $sum = $sum.plus_scaled(value, x.load(column));
                 }};
             }
-            let (mut sum, mut k) = (self, start);
-            // One sum of a narrow row would wait on itself.
-            if W <= 8 && end - start >= 8 {
+            if left > 4 {
+                // One sum would wait on itself.
                 let mut other = Self::ZERO;
-                while k + 2 < end {
-                    add!(sum, k);
-                    add!(other, k + 1);
-                    k += 2;
+                while left > 4 {
+                    add!(other, left);
+                    add!(sum, left - 1);
+                    add!(other, left - 2);
+                    add!(sum, left - 3);
+                    left -= 4;
                 }
                 sum = sum.plus(other);
             }
-            while k < end {
-                add!(sum, k);
-                k += 1;
+            // Short rows are the rule, and a loop over them costs more than their arithmetic.
+            for k in [4, 3, 2, 1] {
+                if left >= k {
+                    add!(sum, k);
+                }
             }
             sum
         }
+    }
+}
+
+/// A matrix's arrays, by value so that a kernel keeps them in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Entries<'a> {
+    pub starts: &'a [usize],
+    pub columns: &'a [u32],
+    pub values: &'a [f64],
+}
+
+impl<'a> Entries<'a> {
+    #[inline(always)]
+    pub fn of(matrix: &'a Csr) -> Self {
+        Self { starts: matrix.starts(), columns: matrix.columns(), values: matrix.values() }
+    }
+
+    /// # Safety
+    /// The matrix has this row.
+    #[inline(always)]
+    pub unsafe fn range(self, row: usize) -> Range<usize> {
+        // SAFETY: the caller's promise.
+        unsafe { *self.starts.get_unchecked(row)..*self.starts.get_unchecked(row + 1) }
+    }
+
+    /// # Safety
+    /// `at` is in the range of some row.
+    #[inline(always)]
+    pub unsafe fn entry(self, at: usize) -> (usize, f64) {
+        // SAFETY: a `Csr` keeps its ranges within its entries.
+        unsafe { (*self.columns.get_unchecked(at) as usize, *self.values.get_unchecked(at)) }
     }
 }
 

@@ -1,11 +1,14 @@
 //! A matrix split for sweeping, and the schedule of a pass over its tiles.
 //!
 //! A pass does all its work on a tile while the tile is in cache: the sweep, the residual and the
-//! transfer to or from the coarser level. The exceptions are *late* rows, which have a neighbour in
+//! transfer to or from the coarser level, which follow the sweep, or lead it, by the tile's *lag*.
+//! The exceptions are *late* rows, which have a neighbour in
 //! a tile of a later colour, and get their transfer in a round of their own.
 
+use std::ops::Range;
+
 use super::diagonal_blocks::DiagonalBlocks;
-use super::lanes::{RowKernel, Rows};
+use super::lanes::{Entries, RowKernel, Rows};
 use super::sweep::{BlockSweep, Pass, PointSweep};
 use super::transfer::{Prolong, Restrict, Transfer};
 use super::{HostBlock, matrix};
@@ -15,8 +18,11 @@ use crate::noise::Noise;
 use crate::runtime::simd::InstructionSet;
 use crate::sparse::{Csr, Tiling};
 
-/// Past this many entries in a row of L, storing b − Lx in the sweep beats forming it again for the residual.
+/// Past this many entries in a row of L, storing Lx − b in the sweep beats forming it again for the residual.
 const WORTH_STORING: usize = 5;
+
+/// Entries swept before the transfer catches up.
+const STRIDE_ENTRIES: usize = 1 << 13;
 
 pub(super) struct HostLevel {
     pub tiling: Tiling,
@@ -35,26 +41,42 @@ impl HostLevel {
         let (matrix, n) = (spec.matrix, spec.matrix.size());
         let tiling = if spec.keep_order { Tiling::whole(n) } else { Tiling::new(matrix, spec.block_starts) };
         let blocks = spec.block_starts.map(|starts| DiagonalBlocks::new(matrix, starts)).transpose()?;
-        let colours = tiling.row_colours();
-        // Rows in the order of a forward sweep, those of one block being level.
-        let rank = matrix.map_rows(|row| {
-            u64::from(colours[row]) << 32 | blocks.as_ref().map_or(row, |blocks| blocks.containing(row).start) as u64
-        });
-        let earlier = matrix.filter(|row, column| rank[column] < rank[row]);
-        let later = matrix.filter(|row, column| rank[column] > rank[row]);
-        let transfer = spec.interpolation.map(|interpolation| {
-            let late = later.map_rows(|row| later.row(row).0.iter().any(|&j| colours[j as usize] != colours[row]));
-            Transfer::new(interpolation.clone(), &tiling, late)
-        });
-        Ok(Self { tiling, earlier, later, diagonal: matrix.diagonal().to_vec(), blocks, omega: spec.omega, transfer })
+
+        let ranks = tiling.ranks(|row| blocks.as_ref().map_or(row, |blocks| blocks.containing(row).start));
+        let (earlier, later) = matrix.split_by_rank(&ranks);
+        let transfer = spec.interpolation.map(|interpolation| Transfer::new(interpolation.clone(), &tiling, &later));
+        let diagonal = matrix.map_rows(|row| matrix.diagonal()[row]);
+        Ok(Self { tiling, earlier, later, diagonal, blocks, omega: spec.omega, transfer })
     }
 
     fn transfer(&self) -> &Transfer {
         self.transfer.as_ref().expect("this level has no coarser one")
     }
 
-    fn sweep<const BACKWARD: bool>(&self, pass: &Pass, tile: usize, simd: InstructionSet, width: usize) {
-        let rows = self.tiling.rows(tile);
+    fn pass<'a>(&'a self, old: Option<Rows<'a>>, rhs: Option<Rows<'a>>, x: Rows<'a>, noise: Noise<'a>) -> Pass<'a> {
+        Pass { earlier: Entries::of(&self.earlier), later: Entries::of(&self.later), old, rhs, x, partial: None, noise }
+    }
+
+    /// Cuts a tile into runs of whole blocks, from its first row on or from its last.
+    fn strides<const BACKWARD: bool>(&self, tile: usize) -> impl Iterator<Item = Range<usize>> {
+        let (mut left, n) = (self.tiling.rows(tile), self.diagonal.len());
+        let length = (STRIDE_ENTRIES * n / (2 * self.earlier.nnz() + n)).next_multiple_of(64).max(64);
+        let block = |row: usize| self.blocks.as_ref().map_or(row..row + 1, |blocks| blocks.containing(row));
+        std::iter::from_fn(move || {
+            let length = (!left.is_empty()).then(|| length.min(left.len()))?;
+            let stride;
+            (stride, left) = if BACKWARD {
+                let cut = block(left.end - length).start;
+                (cut..left.end, left.start..cut)
+            } else {
+                let cut = block(left.start + length - 1).end;
+                (left.start..cut, cut..left.end)
+            };
+            Some(stride)
+        })
+    }
+
+    fn sweep<const BACKWARD: bool>(&self, pass: &Pass, rows: Range<usize>, simd: InstructionSet, width: usize) {
         match &self.blocks {
             None => PointSweep::<BACKWARD> { level: self, pass, rows, simd }.dispatch(simd, width),
             Some(blocks) => BlockSweep::<BACKWARD> { level: self, blocks, pass, rows, simd }.dispatch(simd, width),
@@ -89,9 +111,9 @@ impl Level for HostLevel {
             Start::At(block) => Some(reading(block)),
             Start::InPlace => Some(x),
         };
-        let mut pass = Pass { old, rhs: rhs.map(reading), x, partial: None, noise };
+        let mut pass = self.pass(old, rhs.map(reading), x, noise);
         let Some(coarse_rhs) = coarse_rhs else {
-            self.tiling.forward(|tile| self.sweep::<false>(&pass, tile, simd, width));
+            self.tiling.forward(|tile| self.sweep::<false>(&pass, self.tiling.rows(tile), simd, width));
             return Ok(());
         };
         let transfer = self.transfer();
@@ -99,13 +121,22 @@ impl Level for HostLevel {
         pass.partial = partial.as_mut().map(|block| Rows::writing(HostBlock::shaped_mut(block, n, width)));
         let mut shares = scratch.block(transfer.slots(), width)?;
         let slots = Rows::writing(HostBlock::shaped_mut(&mut shares, transfer.slots(), width));
-        let restrict =
-            |tile, late| Restrict { level: self, transfer, pass: &pass, slots, tile, late }.dispatch(simd, width);
+        let restrict = |tile, rows, late| {
+            Restrict { level: self, transfer, pass: &pass, slots, tile, rows, late }.dispatch(simd, width);
+        };
         self.tiling.forward(|tile| {
-            self.sweep::<false>(&pass, tile, simd, width);
-            restrict(tile, false);
+            let (all, lag) = (self.tiling.rows(tile), transfer.lag(tile));
+            // SAFETY: these slots are the tile's own.
+            unsafe { transfer.slots_of(tile, slots, width) }.fill(0.0);
+            let mut done = all.start;
+            for stride in self.strides::<false>(tile) {
+                self.sweep::<false>(&pass, stride.clone(), simd, width);
+                let settled = if stride.end == all.end { all.end } else { stride.end.saturating_sub(lag).max(done) };
+                restrict(tile, done..settled, false);
+                done = settled;
+            }
         });
-        self.tiling.all(|tile| restrict(tile, true));
+        self.tiling.all(|tile| restrict(tile, transfer.late_rows(tile), true));
         transfer.gather(&shares, coarse_rhs);
         Ok(())
     }
@@ -114,21 +145,23 @@ impl Level for HostLevel {
         let (n, width, simd) = (self.diagonal.len(), x.width(), x.storage::<HostBlock>().simd());
         let x = Rows::writing(HostBlock::shaped_mut(x, n, width));
         let rhs = rhs.map(|block| Rows::reading(HostBlock::shaped(block, n, width)));
-        let pass = Pass { old: Some(x), rhs, x, partial: None, noise };
-        let coarse =
-            correction.map(|block| Rows::reading(HostBlock::shaped(block, self.transfer().coarse_rows(), width)));
-        let prolong = |tile, late| {
-            if let Some(coarse) = coarse {
-                Prolong { transfer: self.transfer(), coarse, x, rows: self.tiling.rows(tile), late }
-                    .dispatch(simd, width);
-            }
+        let pass = self.pass(Some(x), rhs, x, noise);
+        let Some(correction) = correction else {
+            return self.tiling.backward(|tile| self.sweep::<true>(&pass, self.tiling.rows(tile), simd, width));
         };
-        if coarse.is_some() {
-            self.tiling.all(|tile| prolong(tile, true));
-        }
+        let transfer = self.transfer();
+        let coarse = Rows::reading(HostBlock::shaped(correction, transfer.coarse_rows(), width));
+        let prolong = |rows, late| Prolong { transfer, coarse, x, rows, late }.dispatch(simd, width);
+        self.tiling.all(|tile| prolong(transfer.late_rows(tile), true));
         self.tiling.backward(|tile| {
-            prolong(tile, false);
-            self.sweep::<true>(&pass, tile, simd, width);
+            let (all, lag) = (self.tiling.rows(tile), transfer.lag(tile));
+            let mut done = all.end;
+            for stride in self.strides::<true>(tile) {
+                let needed = stride.start.saturating_sub(lag).max(all.start);
+                prolong(needed..done, false);
+                self.sweep::<true>(&pass, stride, simd, width);
+                done = needed;
+            }
         });
     }
 }

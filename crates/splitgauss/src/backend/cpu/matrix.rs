@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::HostBlock;
-use super::lanes::{Lanes, RowKernel, Rows};
+use super::lanes::{Entries, Lanes, RowKernel, Rows};
 use crate::backend::{Block, Matrix};
 use crate::sparse::Csr;
 
@@ -43,8 +43,8 @@ impl RowKernel for Product<'_> {
 
     #[inline(always)]
     fn run<const W: usize, const FMA: bool>(self) {
-        let (x, first, second) = (Rows::reading(self.x), self.parts[0], self.parts.get(1).copied());
-        let third = self.parts.get(2).copied();
+        let (x, first) = (Rows::reading(self.x), Entries::of(self.parts[0]));
+        let [second, third] = [1, 2].map(|k| self.parts.get(k).map(|part| Entries::of(part)));
         assert!(self.parts.len() <= 3);
         for (at, row) in self.rows.enumerate() {
             let mut sum = match self.diagonal {
@@ -53,12 +53,12 @@ impl RowKernel for Product<'_> {
             };
             // SAFETY: `multiply` checked the shapes, and nothing writes `x`.
             unsafe {
-                sum = sum.plus_row::<1, false>(first, row, x);
+                sum = sum.plus_row::<false>(first, row, x);
                 if let Some(second) = second {
-                    sum = sum.plus_row::<1, false>(second, row, x);
+                    sum = sum.plus_row::<false>(second, row, x);
                 }
                 if let Some(third) = third {
-                    sum = sum.plus_row::<1, false>(third, row, x);
+                    sum = sum.plus_row::<false>(third, row, x);
                 }
             }
             sum.write(self.out, at);

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::diagonal_blocks::DiagonalBlocks;
-use super::lanes::{Lanes, RowKernel, Rows};
+use super::lanes::{Entries, Lanes, RowKernel, Rows};
 use super::level::HostLevel;
 use crate::noise::Noise;
 use crate::runtime::simd::InstructionSet;
@@ -20,54 +20,56 @@ const NORMALS: usize = 512;
 ///
 /// A kernel writes only its tile's rows and loads only those and their neighbours, which the
 /// colouring keeps other threads from writing.
+#[derive(Clone, Copy)]
 pub(super) struct Pass<'a> {
+    pub earlier: Entries<'a>,
+    pub later: Entries<'a>,
     /// The values before the sweep, which may be `x` itself, or none for zero.
     pub old: Option<Rows<'a>>,
     pub rhs: Option<Rows<'a>>,
     pub x: Rows<'a>,
-    /// Where a forward sweep leaves b − L x'.
+    /// Where a forward sweep leaves L x' − b.
     pub partial: Option<Rows<'a>>,
     pub noise: Noise<'a>,
 }
 
 impl Pass<'_> {
-    /// # Safety
-    /// `row` is in the caller's tile.
-    #[inline(always)]
-    pub unsafe fn rhs<const W: usize, const FMA: bool>(&self, row: usize) -> Lanes<W, FMA> {
-        match self.rhs {
-            // SAFETY: see `Pass`.
-            Some(rhs) => unsafe { rhs.load(row) },
-            None => Lanes::ZERO,
-        }
-    }
-
-    /// One row of b − L x' − Lᵀx, with L and Lᵀ changing places in a backward sweep.
+    /// One row of Lx − b.
     ///
     /// # Safety
     /// `row` is in the caller's tile.
     #[inline(always)]
-    unsafe fn pull<const W: usize, const FMA: bool, const BACKWARD: bool>(
+    pub unsafe fn earlier_part<const W: usize, const FMA: bool, const REVERSED: bool>(
         &self,
-        level: &HostLevel,
         row: usize,
     ) -> Lanes<W, FMA> {
         // SAFETY: see `Pass`.
         unsafe {
-            let b = self.rhs(row);
+            let start = match self.rhs {
+                Some(rhs) => rhs.load(row).scaled(-1.0),
+                None => Lanes::ZERO,
+            };
+            start.plus_row::<REVERSED>(self.earlier, row, self.x)
+        }
+    }
+
+    /// One row of L x' + Lᵀx − b, with L and Lᵀ changing places in a backward sweep.
+    ///
+    /// # Safety
+    /// `row` is in the caller's tile.
+    #[inline(always)]
+    unsafe fn excess<const W: usize, const FMA: bool, const BACKWARD: bool>(&self, row: usize) -> Lanes<W, FMA> {
+        // SAFETY: see `Pass`.
+        unsafe {
+            let known = self.earlier_part::<W, FMA, BACKWARD>(row);
             if BACKWARD {
-                return b.plus_row::<-1, false>(&level.earlier, row, self.x).plus_row::<-1, true>(
-                    &level.later,
-                    row,
-                    self.x,
-                );
+                return known.plus_row::<true>(self.later, row, self.x);
             }
-            let known = b.plus_row::<-1, false>(&level.earlier, row, self.x);
             if let Some(partial) = self.partial {
                 partial.store(row, known);
             }
             match self.old {
-                Some(old) => known.plus(Lanes::ZERO.plus_row::<-1, false>(&level.later, row, old)),
+                Some(old) => known.plus(Lanes::ZERO.plus_row::<false>(self.later, row, old)),
                 None => known,
             }
         }
@@ -99,35 +101,42 @@ impl<const BACKWARD: bool> RowKernel for PointSweep<'_, BACKWARD> {
 
     #[inline(always)]
     fn run<const W: usize, const FMA: bool>(self) {
+        // Each of these is compiled apart, so that its loop tests nothing.
+        match (self.pass.noise.is_off(), BACKWARD || self.pass.old.is_some()) {
+            (true, false) => self.sweep::<W, FMA, false, false>(),
+            (true, true) => self.sweep::<W, FMA, false, true>(),
+            (false, false) => self.sweep::<W, FMA, true, false>(),
+            (false, true) => self.sweep::<W, FMA, true, true>(),
+        }
+    }
+}
+
+impl<const BACKWARD: bool> PointSweep<'_, BACKWARD> {
+    #[inline(always)]
+    fn sweep<const W: usize, const FMA: bool, const NOISY: bool, const WARM: bool>(self) {
         let Self { level, pass, rows, simd } = self;
-        let (omega, pass) = (level.omega, Pass { ..*pass });
-        let noise = pass.noise.scaled(2.0 - omega);
-        let (mut normals, mut steps, mut deviations) = ([0.0; NORMALS], [0.0; NORMALS], [0.0; NORMALS]);
+        let old = if BACKWARD { Some(pass.x) } else { WARM.then_some(pass.old.unwrap_or(pass.x)) };
+        let (omega, diagonal, pass) = (level.omega, &level.diagonal[..], Pass { old, ..*pass });
+        let (noise, mut normals) = (pass.noise.scaled(2.0 - omega), [0.0; NORMALS]);
         let strips = rows.start / (NORMALS / W)..rows.end.div_ceil(NORMALS / W);
         for k in 0..strips.len() {
             let strip = if BACKWARD { strips.end - 1 - k } else { strips.start + k };
             let first = rows.start.max(strip * (NORMALS / W));
-            let diagonal = &level.diagonal[first..rows.end.min((strip + 1) * (NORMALS / W))];
-            let (count, noisy) = (diagonal.len().min(NORMALS / W), !noise.is_off());
-            for at in 0..count {
-                steps[at] = omega / diagonal[at];
-            }
-            if noisy {
+            let diagonal = &diagonal[first..rows.end.min((strip + 1) * (NORMALS / W))];
+            let count = diagonal.len().min(NORMALS / W);
+            if NOISY {
                 noise.fill(simd, first, W, &mut normals[..count * W]);
-                for at in 0..count {
-                    deviations[at] = steps[at].sqrt();
-                }
             }
             for k in 0..count {
                 let at = if BACKWARD { count - 1 - k } else { k };
+                let step = omega / diagonal[at];
                 // SAFETY: the row is in this tile.
                 unsafe {
                     let mut value = pass.kept::<W, FMA>(omega, first + at);
-                    if noisy {
-                        value = value.plus_scaled(deviations[at], Lanes::read(&normals, at));
+                    if NOISY {
+                        value = value.plus_scaled(step.sqrt(), Lanes::read(&normals, at));
                     }
-                    let pull = pass.pull::<W, FMA, BACKWARD>(level, first + at);
-                    pass.x.store(first + at, value.plus_scaled(steps[at], pull));
+                    pass.x.store(first + at, value.plus_scaled(-step, pass.excess::<W, FMA, BACKWARD>(first + at)));
                 }
             }
         }
@@ -152,7 +161,7 @@ impl<const BACKWARD: bool> RowKernel for BlockSweep<'_, BACKWARD> {
             static ROOM: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
         }
         let Self { level, blocks, pass, mut rows, simd } = self;
-        let (omega, pass) = (level.omega, Pass { ..*pass });
+        let (omega, pass) = (level.omega, *pass);
         let noise = pass.noise.scaled(omega * (2.0 - omega));
         let (mut room, capacity) = (ROOM.take(), blocks.largest * W + NORMALS);
         room.resize(room.len().max(2 * capacity), 0.0);
@@ -167,8 +176,8 @@ impl<const BACKWARD: bool> RowKernel for BlockSweep<'_, BACKWARD> {
             }
             for row in block.clone() {
                 // SAFETY: a tile holds whole blocks.
-                let pull = unsafe { pass.pull::<W, FMA, BACKWARD>(level, row) };
-                blocks.eliminate(row, block.start, pull.scaled(omega), work);
+                let excess = unsafe { pass.excess::<W, FMA, BACKWARD>(row) };
+                blocks.eliminate(row, block.start, excess.scaled(-omega), work);
             }
             if !noise.is_off() {
                 for (at, row) in block.clone().enumerate() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::lanes::{Lanes, RowKernel, Rows};
+use super::lanes::{Entries, Lanes, RowKernel, Rows};
 use super::level::HostLevel;
 use super::matrix;
 use super::sweep::Pass;
@@ -18,17 +18,36 @@ use crate::sparse::{Csr, Tiling};
 pub(super) struct Transfer {
     interpolation: Arc<Csr>,
     late: Vec<bool>,
+    /// For each tile, the rows from its first late one to its last, and the farthest that a row looks ahead within it.
+    reach: Vec<(Range<usize>, usize)>,
     /// For each entry of P, its slot among those of its tile.
     slot_of_entry: Vec<u32>,
     /// Where each tile's slots start.
     slot_starts: Vec<usize>,
-    /// Coarse unknowns by slots, with a 1 where they belong together.
+    /// Coarse unknowns by slots, with −1 where they belong together: a slot holds a share of Pᵀ(Ax − b).
     sums: Csr,
 }
 
 impl Transfer {
-    pub fn new(interpolation: Arc<Csr>, tiling: &Tiling, late: Vec<bool>) -> Self {
-        assert_eq!(interpolation.rows(), late.len(), "the interpolation has the wrong number of rows");
+    /// `later` holds the entries whose columns a forward sweep visits after their row.
+    pub fn new(interpolation: Arc<Csr>, tiling: &Tiling, later: &Csr) -> Self {
+        assert_eq!(interpolation.rows(), later.rows(), "the interpolation has the wrong number of rows");
+        let mut late = vec![false; later.rows()];
+        let reach = tiling.map_parts(&mut late, |rows, late| {
+            let (mut span, mut lag) = (rows.end..rows.start, 0);
+            for (row, late) in rows.clone().zip(late) {
+                let columns = later.row(row).0;
+                let (first, mut last) =
+                    (columns.first().map_or(row, |&j| j as usize), columns.last().map_or(row, |&j| j as usize));
+                *late = first < rows.start || last >= rows.end;
+                if *late {
+                    span = span.start.min(row)..row + 1;
+                    last = columns.iter().map(|&j| j as usize).rfind(|j| rows.contains(j)).unwrap_or(row);
+                }
+                lag = lag.max(last - row);
+            }
+            (span.start.min(span.end)..span.end, lag)
+        });
         let (starts, coarse_rows) = (interpolation.starts(), interpolation.cols());
         let mut slot_of_entry = memory::zeroed::<u32>(interpolation.nnz());
         let mut rest = &mut slot_of_entry[..];
@@ -56,8 +75,25 @@ impl Transfer {
             .collect();
         let mut slot_starts = vec![0];
         touched.iter().enumerate().for_each(|(tile, columns)| slot_starts.push(slot_starts[tile] + columns.len()));
-        let sums = Csr::selection(&touched.concat(), coarse_rows).transpose();
-        Self { interpolation, late, slot_of_entry, slot_starts, sums }
+        let mut sums = Csr::selection(&touched.concat(), coarse_rows).transpose();
+        sums.values_mut().fill(-1.0);
+        Self { interpolation, late, reach, slot_of_entry, slot_starts, sums }
+    }
+
+    pub fn late_rows(&self, tile: usize) -> Range<usize> {
+        self.reach[tile].0.clone()
+    }
+
+    pub fn lag(&self, tile: usize) -> usize {
+        self.reach[tile].1
+    }
+
+    /// # Safety
+    /// `slots` has all the slots at this width, and no other thread is using the tile's.
+    #[inline(always)]
+    pub unsafe fn slots_of<'a>(&self, tile: usize, slots: Rows<'a>, width: usize) -> &'a mut [f64] {
+        // SAFETY: the caller's promise.
+        unsafe { slots.elements(self.slot_starts[tile] * width..self.slot_starts[tile + 1] * width) }
     }
 
     pub fn slots(&self) -> usize {
@@ -73,13 +109,14 @@ impl Transfer {
     }
 }
 
-/// Adds Pᵀ(b − Ax) over a tile's late rows to its slots, or starts them with that over its other rows.
+/// Adds Pᵀ(Ax − b) to a tile's slots, over those of `rows` that are late, or over the others.
 pub(super) struct Restrict<'a> {
     pub level: &'a HostLevel,
     pub transfer: &'a Transfer,
     pub pass: &'a Pass<'a>,
     pub slots: Rows<'a>,
     pub tile: usize,
+    pub rows: Range<usize>,
     pub late: bool,
 }
 
@@ -88,41 +125,50 @@ impl RowKernel for Restrict<'_> {
 
     #[inline(always)]
     fn run<const W: usize, const FMA: bool>(self) {
-        let Self { level, transfer, pass, slots, tile, late } = self;
-        let (pass, inner) = (Pass { ..*pass }, level.blocks.as_ref().map(|blocks| &blocks.inner));
-        let (starts, weights) = (transfer.interpolation.starts(), transfer.interpolation.values());
-        let (slot_of_entry, rows) = (&transfer.slot_of_entry[..], level.tiling.rows(tile));
+        let Self { level, transfer, pass, slots, tile, rows, late } = self;
+        let (pass, inner) = (*pass, level.blocks.as_ref().map(|blocks| Entries::of(&blocks.inner)));
+        let shares = Entries { columns: &transfer.slot_of_entry, ..Entries::of(&transfer.interpolation) };
+        let diagonal = &level.diagonal[..];
         // SAFETY: these slots are the tile's own, and `slot_of_entry` points among them. The rows
         // loaded are the tile's, or in tiles whose sweep is over: see `Pass`.
         unsafe {
-            let slots = slots.elements(transfer.slot_starts[tile] * W..transfer.slot_starts[tile + 1] * W);
-            if !late {
-                slots.fill(0.0);
-            }
-            let slots = Rows::writing(slots);
+            let slots = Rows::writing(transfer.slots_of(tile, slots, W));
             for (row, &is_late) in rows.clone().zip(&transfer.late[rows]) {
                 if is_late != late {
                     continue;
                 }
-                let mut residual = match pass.partial {
-                    Some(partial) => partial.load::<W, FMA>(row),
-                    None => pass.rhs(row).plus_row::<-1, false>(&level.earlier, row, pass.x),
+                let mut excess = match pass.partial {
+                    Some(partial) => partial.load(row),
+                    None => pass.earlier_part::<W, FMA, false>(row),
                 };
-                residual = residual.plus_scaled(-level.diagonal.get_unchecked(row), pass.x.load(row));
-                residual = residual.plus_row::<-1, false>(&level.later, row, pass.x);
+                let own = pass.x.load(row).scaled(*diagonal.get_unchecked(row));
+                excess = excess.plus(own.plus_row::<false>(pass.later, row, pass.x));
                 if let Some(inner) = inner {
-                    residual = residual.plus_row::<-1, false>(inner, row, pass.x);
+                    excess = excess.plus_row::<false>(inner, row, pass.x);
                 }
-                for entry in *starts.get_unchecked(row)..*starts.get_unchecked(row + 1) {
-                    let slot = *slot_of_entry.get_unchecked(entry) as usize;
-                    slots.store(slot, slots.load(slot).plus_scaled(*weights.get_unchecked(entry), residual));
+                let mut range = shares.range(row);
+                // Loading four places before storing to any lets the stores overlap.
+                while range.len() >= 4 {
+                    let at = range.start;
+                    for (slot, weight) in
+                        [shares.entry(at), shares.entry(at + 1), shares.entry(at + 2), shares.entry(at + 3)]
+                    {
+                        slots.store(slot, slots.load(slot).plus_scaled(weight, excess));
+                    }
+                    range.start += 4;
+                }
+                for k in [3, 2, 1] {
+                    if range.len() >= k {
+                        let (slot, weight) = shares.entry(range.end - k);
+                        slots.store(slot, slots.load(slot).plus_scaled(weight, excess));
+                    }
                 }
             }
         }
     }
 }
 
-/// Adds P times the coarse correction to a tile's late rows, or to its other rows.
+/// Adds P times the coarse correction to those of a tile's `rows` that are late, or to the others.
 pub(super) struct Prolong<'a> {
     pub transfer: &'a Transfer,
     pub coarse: Rows<'a>,
@@ -136,13 +182,13 @@ impl RowKernel for Prolong<'_> {
 
     #[inline(always)]
     fn run<const W: usize, const FMA: bool>(self) {
-        let interpolation = &*self.transfer.interpolation;
+        let interpolation = Entries::of(&self.transfer.interpolation);
         for (row, &is_late) in self.rows.clone().zip(&self.transfer.late[self.rows]) {
             if is_late == self.late {
                 // SAFETY: the row is this tile's, and nothing writes the correction, which has P's columns as rows.
                 unsafe {
                     let value: Lanes<W, FMA> = self.x.load(row);
-                    self.x.store(row, value.plus_row::<1, false>(interpolation, row, self.coarse));
+                    self.x.store(row, value.plus_row::<false>(interpolation, row, self.coarse));
                 }
             }
         }
