@@ -4,8 +4,21 @@
 //! seeds come in an order that sweeps across the graph, a lattice falls into squares or cubes.
 
 use super::links::Links;
+use crate::sparse::Symmetric;
 
 const NONE: u32 = u32::MAX;
+const MOST_FACTORS: usize = 200;
+
+/// How aggregates grow.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    /// Whether nodes with two links to a ring join it, and then those with three.
+    pub fills_corners: bool,
+    /// An aggregate with fewer members than this takes a second ring.
+    pub wanted: usize,
+    /// One that still has fewer than this is shared out among its neighbours.
+    pub least: usize,
+}
 
 pub(super) struct Aggregates {
     of_row: Vec<u32>,
@@ -45,23 +58,23 @@ impl Growth {
 }
 
 impl Aggregates {
-    /// An aggregate of fewer than `wanted` members takes a second ring.
-    pub fn new(links: &Links, wanted: usize, corners: usize) -> Self {
+    pub fn new(links: &Links, shape: Shape) -> Self {
         let (matrix, n) = (links.matrix, links.matrix.size());
         let (mut of_row, mut count) = (vec![NONE; n], 0);
         let mut growth = Growth { members: Vec::new(), border: Vec::new(), contacts: vec![0; n], counted: 0 };
-        let least = super::knob("LEAST", 2.0) as usize;
+        let Shape { fills_corners, wanted, least } = shape;
+        let rounds = if fills_corners { 3 } else { 1 };
         for seed in 0..n {
             if of_row[seed] != NONE || !links.takes_part(seed) {
                 continue;
             }
             of_row[seed] = count;
             growth.members.push(seed as u32);
-            for contacts in (1..=3).take(1 + corners) {
+            for contacts in (1..=3).take(rounds) {
                 growth.take_those_with(contacts, links, &mut of_row, count);
             }
             if growth.members.len() < wanted {
-                for contacts in (1..=2).take(1 + corners) {
+                for contacts in (1..=2).take(rounds) {
                     growth.take_those_with(contacts, links, &mut of_row, count);
                 }
             }
@@ -84,6 +97,16 @@ impl Aggregates {
             }
         }
         Self { of_row, count: count as usize }
+    }
+
+    /// One aggregate for each factor of a crossed design, unless the matrix has no few factors.
+    ///
+    /// No two levels of a factor are neighbours, so the factors are the classes of a colouring. The
+    /// slow modes raise one factor and lower another, and so lie in the span of these aggregates.
+    pub fn of_factors(matrix: &Symmetric) -> Option<Self> {
+        let of_row = matrix.colours();
+        let count = *of_row.iter().max()? as usize + 1;
+        (count <= MOST_FACTORS).then_some(Self { of_row, count })
     }
 
     /// The aggregate of a row, unless sweeps alone deal with it.

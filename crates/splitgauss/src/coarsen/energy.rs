@@ -2,6 +2,8 @@
 //!
 //! Each row in turn moves to its own constrained minimum, over-relaxed: SOR on that quadratic.
 
+use rayon::prelude::*;
+
 use super::relax::Shared;
 use crate::Result;
 use crate::runtime::Watch;
@@ -17,9 +19,9 @@ pub(super) fn minimise(
     if sweeps == 0 {
         return Ok(());
     }
-    let omega = super::knob("EW", 1.4);
+    let omega = super::knob("EW", 1.1);
     let tiling = Tiling::new(matrix, None);
-    let values: Vec<Shared> = weights.values().iter().map(|&value| Shared::new(value)).collect();
+    let values: Vec<Shared> = weights.values().par_iter().map(|&value| Shared::new(value)).collect();
     let (starts, columns) = (weights.starts(), weights.columns());
     let entries = |row: usize| columns[starts[row]..starts[row + 1]].iter().zip(&values[starts[row]..starts[row + 1]]);
     let relax = |gradient: &mut [f64], row: usize| {
@@ -52,6 +54,6 @@ pub(super) fn minimise(
             });
         }
     }
-    weights.values_mut().iter_mut().zip(&values).for_each(|(weight, value)| *weight = value.get());
+    weights.values_mut().par_iter_mut().zip(&values).for_each(|(weight, value)| *weight = value.get());
     Ok(())
 }

@@ -1,17 +1,18 @@
 use std::sync::Arc;
 
-use super::aggregate::Aggregates;
-use super::galerkin::Galerkin;
-use super::interpolate::{Spread, piecewise_constant};
-use super::links::Links;
-use super::{Profile, energy, knob, relax, tick};
-use crate::Result;
+use super::galerkin::{self, Galerkin};
+use super::lines::{LineLayout, Lines};
+use super::recipe::Recipe;
+use super::{Profile, knob, tick};
 use crate::factor::{self, Factor, Symbolic};
 use crate::runtime::Watch;
-use crate::sparse::{Csr, Symmetric, Tiling};
+use crate::sparse::{Csr, Order, Symmetric};
+use crate::{Error, Result};
 
-/// A level that keeps more than this share of its unknowns is not worth its cost.
-const MOST_KEPT: f64 = 0.7;
+/// A level is factored once its factor has at most this many entries for each of the finest matrix,
+const FACTOR_ENTRIES: f64 = 0.1;
+/// and takes at most this many flops for each.
+const FACTOR_FLOPS: f64 = 100.0;
 
 /// How far to coarsen.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +32,8 @@ impl Default for Coarsening {
 pub struct Transfers {
     /// P from each level's coarser neighbour, finest first.
     pub interpolations: Vec<Arc<Csr>>,
+    /// The lines that every level sweeps whole, if there are any.
+    pub lines: Option<LineLayout>,
     symbolic: Option<Arc<Symbolic>>,
 }
 
@@ -42,142 +45,104 @@ pub struct Hierarchy {
     pub transfers: Transfers,
     /// The factor of the last matrix, unless sweeps are all that it gets.
     pub coarsest: Option<Arc<Factor>>,
-    /// Whether the finest matrix is like the square of a Laplacian.
-    pub fourth_order: bool,
-}
-
-/// How interpolation is made.
-#[derive(Clone, Copy)]
-struct Recipe {
-    threshold: f64,
-    size: usize,
-    corners: usize,
-    spread: Spread,
-    /// Jacobi steps, each of which widens the pattern by one link.
-    reach: usize,
-    energy_sweeps: usize,
-}
-
-impl Recipe {
-    fn for_level(fourth_order: bool, depth: usize) -> Self {
-        let k = |name: &str, default: f64| knob(&format!("{name}{}", depth.min(1)), knob(name, default));
-        let d = |a: f64, b: f64| if fourth_order { b } else { a };
-        Self {
-            threshold: k("TH", 0.25),
-            size: k("SIZE", 5.0) as usize,
-            corners: k("COR", 2.0) as usize,
-            spread: Spread {
-                damping: k("DAMP", 0.7),
-                most_entries: k("K", d(4.0, 8.0)) as usize,
-                least_share: k("LS", 0.0),
-            },
-            reach: k("REACH", d(1.0, 2.0)) as usize,
-            energy_sweeps: k("ES", d(0.0, 4.0)) as usize,
-        }
-    }
 }
 
 impl Hierarchy {
+    /// Chooses an order for `matrix`, given the one in which a device would sweep a matrix, and coarsens it in that order.
+    pub fn arranged(
+        matrix: &Arc<Symmetric>,
+        sweep_order: impl Fn(&Symmetric) -> Order,
+        watch: &Watch,
+    ) -> Result<(Order, Self)> {
+        tick("start");
+        let coarsening = Coarsening::default();
+        let Some(lines) = (matrix.size() > coarsening.coarsest).then(|| Lines::find(matrix)).flatten() else {
+            let order = sweep_order(matrix);
+            return Self::new(order.permute(matrix), coarsening, watch).map(|hierarchy| (order, hierarchy));
+        };
+        tick("lines");
+        let spatial = Arc::new(lines.spatial_matrix(matrix));
+        let spatial_order = sweep_order(&spatial);
+        let (order, spatial) = (lines.order(&spatial_order), spatial_order.permute(&spatial));
+        Self::guided(order.permute(matrix), Some((lines.layout, spatial)), coarsening, watch)
+            .map(|hierarchy| (order, hierarchy))
+    }
+
     /// Coarsens until a level is cheap to factor, or needs only sweeps.
     pub fn new(matrix: Arc<Symmetric>, coarsening: Coarsening, watch: &Watch) -> Result<Self> {
+        Self::guided(matrix, None, coarsening, watch)
+    }
+
+    fn guided(matrix: Arc<Symmetric>, lines: Guide, coarsening: Coarsening, watch: &Watch) -> Result<Self> {
         // Smoothed weights can lose rank by accident. Plain ones cannot, so their verdict on the matrix stands.
-        match Self::build(matrix.clone(), coarsening, true, watch) {
-            Err(crate::Error::NotPositiveDefinite(_)) => Self::build(matrix, coarsening, false, watch),
+        match Self::build(matrix.clone(), lines.clone(), coarsening, true, watch) {
+            Err(Error::NotPositiveDefinite(_)) => Self::build(matrix, lines, coarsening, false, watch),
             outcome => outcome,
         }
     }
 
-    fn build(matrix: Arc<Symmetric>, coarsening: Coarsening, smoothed: bool, watch: &Watch) -> Result<Self> {
+    fn build(
+        matrix: Arc<Symmetric>,
+        mut lines: Guide,
+        coarsening: Coarsening,
+        smoothed: bool,
+        watch: &Watch,
+    ) -> Result<Self> {
         let finest_entries = matrix.nnz() as f64;
+        let is_cheap = |matrix: &Symmetric| {
+            let most_entries = knob("CE", FACTOR_ENTRIES) * finest_entries;
+            let fits = |cost: factor::Cost| cost.entries <= most_entries && cost.flops <= FACTOR_FLOPS * finest_entries;
+            matrix.size() <= coarsening.coarsest
+                || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
+        };
         let (mut matrices, mut interpolations, mut fourth_order) = (vec![matrix], Vec::new(), false);
         let symbolic = loop {
             watch.check()?;
             let (matrix, depth) = (&matrices[matrices.len() - 1], interpolations.len());
-            let cheap = || {
-                let cost = factor::estimate(matrix);
-                cost.entries <= knob("CE", 0.1) * finest_entries && cost.flops <= knob("CF", 30.0) * finest_entries
-            };
-            if matrix.size() <= coarsening.coarsest
-                || (matrix.nnz() as f64 <= knob("CE", 0.1) * 0.4 * finest_entries && cheap())
-            {
+            if is_cheap(matrix) {
                 break Some(Arc::new(Symbolic::new(matrix, watch)?));
             }
             tick("before level");
-            let profile = Profile::of(matrix);
+            let guide = lines.as_ref().map_or(matrix, |(_, spatial)| spatial);
+            let profile = Profile::of(guide);
             fourth_order |= depth == 0 && profile.is_fourth_order();
-            let recipe = Recipe::for_level(fourth_order, depth);
-            let Some((interpolation, coarse)) = coarsen(matrix, &profile, recipe, smoothed, watch)? else {
+            let recipe = Recipe::new(fourth_order, depth, smoothed);
+            let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
                 break None;
             };
+            if let Some((layout, spatial)) = &mut lines {
+                *spatial = Arc::new(coarse);
+                interpolation = layout.lift(&interpolation);
+                coarse = Galerkin::new(matrix, &interpolation).product()?;
+            }
             interpolations.push(Arc::new(interpolation));
             matrices.push(Arc::new(coarse));
         };
-        Self::finish(matrices, Transfers { interpolations, symbolic }, fourth_order, watch)
+        Self::finish(matrices, Transfers { interpolations, lines: lines.map(|guide| guide.0), symbolic }, watch)
     }
 
     /// The hierarchy of a matrix on the pattern that `transfers` came from, with no symbolic work.
     pub fn refreshed(matrix: Arc<Symmetric>, transfers: Transfers, watch: &Watch) -> Result<Self> {
-        let fourth_order = Profile::of(&matrix).is_fourth_order();
         let mut matrices = vec![matrix];
         for (depth, interpolation) in transfers.interpolations.iter().enumerate() {
             watch.check()?;
             let coarse = Galerkin::new(&matrices[depth], interpolation).product()?;
             matrices.push(Arc::new(coarse));
         }
-        Self::finish(matrices, transfers, fourth_order, watch)
+        Self::finish(matrices, transfers, watch)
     }
 
-    fn finish(matrices: Vec<Arc<Symmetric>>, transfers: Transfers, fourth_order: bool, watch: &Watch) -> Result<Self> {
+    fn finish(matrices: Vec<Arc<Symmetric>>, transfers: Transfers, watch: &Watch) -> Result<Self> {
         let factor = |symbolic| Factor::new(symbolic, &matrices[matrices.len() - 1], watch).map(Arc::new);
         let coarsest = transfers.symbolic.clone().map(factor).transpose().map_err(|error| match error {
             // The row that it names is a coarse one, which would mislead.
-            crate::Error::NotPositiveDefinite(_) if matrices.len() > 1 => super::galerkin::not_definite(),
+            Error::NotPositiveDefinite(_) if matrices.len() > 1 => galerkin::not_definite(),
             other => other,
         })?;
         tick("coarsest");
-        Ok(Self { matrices, transfers, coarsest, fourth_order })
+        Ok(Self { matrices, transfers, coarsest })
     }
 }
 
-/// One level's P and PᵀAP, unless the matrix does not coarsen.
-fn coarsen(
-    matrix: &Symmetric,
-    profile: &Profile,
-    recipe: Recipe,
-    smoothed: bool,
-    watch: &Watch,
-) -> Result<Option<(Csr, Symmetric)>> {
-    tick("profile");
-    let smooth = relax::smooth_vector(matrix, profile, || Tiling::new(matrix, None));
-    tick("smooth");
-    let links = Links::new(matrix, profile, &smooth, recipe.threshold);
-    let aggregates = Aggregates::new(&links, recipe.size, recipe.corners);
-    tick("aggregates");
-    let count = aggregates.count;
-    if count == 0 || count as f64 > MOST_KEPT * matrix.size() as f64 {
-        return Ok(None);
-    }
-    watch.check()?;
-    if smoothed {
-        let mut weights = recipe.spread.apply(&links, count, |row| aggregates.of(row).map(|at| (at, 1.0)).into_iter());
-        for _ in 1..recipe.reach {
-            weights = recipe.spread.apply(&links, count, |row| weights.entries(row));
-        }
-        tick("spread");
-        energy::minimise(&mut weights, matrix, &smooth, recipe.energy_sweeps, watch)?;
-        weights.scale_rows(&smooth);
-        tick("energy");
-        let galerkin = Galerkin::new(matrix, &weights);
-        tick("transpose");
-        // On an expander, smoothing would make the coarse matrix dense.
-        if galerkin.predicted_entries() <= 2 * matrix.nnz() {
-            let coarse = galerkin.product()?;
-            tick("galerkin");
-            return Ok(Some((weights, coarse)));
-        }
-    }
-    let mut weights = piecewise_constant(&aggregates, matrix.size());
-    weights.scale_rows(&smooth);
-    let coarse = Galerkin::new(matrix, &weights).product()?;
-    Ok(Some((weights, coarse)))
-}
+/// A level's lines and its spatial matrix, which is then what chooses the interpolation.
+type Guide = Option<(LineLayout, Arc<Symmetric>)>;

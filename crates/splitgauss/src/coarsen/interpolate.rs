@@ -24,8 +24,6 @@ pub(super) struct Spread {
     pub damping: f64,
     /// The most entries that a row keeps.
     pub most_entries: usize,
-    /// Entries under this share of the row's largest are dropped.
-    pub least_share: f64,
 }
 
 impl Spread {
@@ -61,10 +59,6 @@ impl Spread {
 
     #[inline]
     fn prune(self, entries: &mut Vec<(u32, f64)>) {
-        if self.least_share > 0.0 {
-            let least = self.least_share * entries.iter().fold(0.0, |largest, entry| entry.1.max(largest));
-            entries.retain(|entry| entry.1 >= least);
-        }
         if entries.len() > self.most_entries {
             entries.select_nth_unstable_by(self.most_entries, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
             entries.truncate(self.most_entries);

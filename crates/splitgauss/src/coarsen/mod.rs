@@ -7,11 +7,14 @@ mod energy;
 mod galerkin;
 mod hierarchy;
 mod interpolate;
+mod lines;
 mod links;
 mod profile;
+mod recipe;
 mod relax;
 
 pub use hierarchy::{Coarsening, Hierarchy, Transfers};
+pub use lines::LineLayout;
 pub use profile::Profile;
 
 pub(crate) fn knob(name: &str, default: f64) -> f64 {

@@ -38,6 +38,11 @@ impl Profile {
 
     /// Whether the matrix is like the square of a Laplacian, as a Matérn precision is.
     pub fn is_fourth_order(&self) -> bool {
-        self.positive_share > 0.1
+        self.positive_share > 0.1 && !self.is_crossed()
+    }
+
+    /// Whether the matrix is like that of crossed random effects, which have hardly any negative entries.
+    pub fn is_crossed(&self) -> bool {
+        self.positive_share > 0.9
     }
 }

@@ -30,12 +30,12 @@ impl Shared {
 }
 
 /// A positive vector of low energy.
-pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile, tiling: impl FnOnce() -> Tiling) -> Vec<f64> {
+pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
     let guess = |row: usize| if profile.mixed_units { profile.unit[row] } else { 1.0 };
     if profile.roughness < SMOOTH_ENOUGH {
         return matrix.map_rows(guess);
     }
-    let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), tiling());
+    let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), Tiling::new(matrix, None));
     let relax = |row: usize| {
         let product: f64 = matrix.entries(row).map(|(column, value)| value * vector[column].get()).sum();
         vector[row].set(vector[row].get() - product / matrix.diagonal()[row]);

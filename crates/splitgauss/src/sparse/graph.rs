@@ -10,6 +10,13 @@ impl Csr {
         length > 100 && length * self.rows() > 20 * self.nnz()
     }
 
+    /// Gives each node of a symmetric pattern, in turn, the lowest colour that no neighbour has.
+    pub fn colours(&self) -> Vec<u32> {
+        super::tiling::greedy_colours(self.rows(), &(0..self.rows() as u32).collect::<Vec<_>>(), |node| {
+            self.row(node).0
+        })
+    }
+
     /// The connected component of each node of a symmetric pattern, numbered by first node, and their count.
     pub fn components(&self) -> (Vec<u32>, usize) {
         let (mut labels, mut count, mut pending) = (vec![u32::MAX; self.rows()], 0, Vec::new());

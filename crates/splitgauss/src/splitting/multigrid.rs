@@ -70,8 +70,13 @@ impl Multigrid {
             let factor = hierarchy.coarsest.as_ref().filter(|_| interpolation.is_none());
             // The finest level also serves products with A.
             if factor.is_none() || depth == 0 {
-                let omega = knob(&format!("W{}", depth.min(1)), if hierarchy.fourth_order { 1.3 } else { 1.1 });
-                let spec = LevelSpec { matrix, omega, block_starts: None, keep_order: false, interpolation };
+                let starts = hierarchy.transfers.lines.map(|lines| lines.block_starts(matrix.size()));
+                let omega = knob(
+                    &format!("W{}", depth.min(1)),
+                    if matrices.len() == 2 && matrices[1].size() <= 200 { 1.0 } else { 1.1 },
+                );
+                let spec =
+                    LevelSpec { matrix, omega, block_starts: starts.as_deref(), keep_order: false, interpolation };
                 swept.push(backend.level(spec)?);
             }
             let entries = factor.map_or(matrix.nnz(), |factor| 2 * factor.symbolic().cost().entries as usize);
