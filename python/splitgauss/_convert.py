@@ -14,9 +14,7 @@ from ._errors import InputError
 
 Doubles: TypeAlias = NDArray[np.float64]
 MatrixLike: TypeAlias = "sp.sparray[Any, Any] | sp.spmatrix[Any] | ArrayLike"
-RngLike: TypeAlias = (
-    "int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None"
-)
+RngLike: TypeAlias = "int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None"
 
 _NO_INDICES = np.empty(0, np.int32)
 
@@ -61,7 +59,9 @@ def _sparse(name: str, source: Any) -> Matrix:
     shape = _shape(name, source.shape)
     if source.dtype.kind == "c":
         imaginary = source.tocoo()
-        place = "".join(f", as at ({imaginary.row[k]}, {imaginary.col[k]})" for k in imaginary.data.imag.nonzero()[0][:1])
+        place = "".join(
+            f", as at ({imaginary.row[k]}, {imaginary.col[k]})" for k in imaginary.data.imag.nonzero()[0][:1]
+        )
         raise InputError(f"{name} has complex values{place}; only real ones can be sampled")
     if source.format not in ("csr", "csc", "coo"):
         source = source.tocsr()

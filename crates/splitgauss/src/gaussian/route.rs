@@ -10,7 +10,7 @@ use super::system::System;
 use super::{Method, Options};
 use crate::Result;
 use crate::backend::{Backend, LevelSpec, Scratch};
-use crate::coarsen::{Coarsening, Hierarchy, Profile, Transfers};
+use crate::coarsen::{Hierarchy, Profile, Transfers};
 use crate::factor::{Factor, Symbolic};
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Order, Symmetric};
@@ -87,12 +87,11 @@ impl Route {
             return Self::cholesky(Arc::new(Symbolic::new(matrix, watch)?), matrix, backend, watch);
         }
         memory::ensure_fits(super::cost::sweeping_bytes(method, matrix), &format!("the {method} method"))?;
-        let order = backend.order(matrix);
-        if method == Method::Ssor {
-            return Self::ssor(order, matrix, backend);
+if method == Method::Ssor {
+            return Self::ssor(backend.order(matrix), matrix, backend);
         }
         watch.begin("coarsening", 0);
-        let hierarchy = Hierarchy::new(order.permute(matrix), Coarsening::default(), watch)?;
+        let (order, hierarchy) = Hierarchy::arranged(matrix, |matrix| backend.order(matrix), watch)?;
         Self::multigrid(order, hierarchy, backend)
     }
 

@@ -1,0 +1,87 @@
+"""The commands `sample`, `solve` and `demo`."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from support import laplacian, tridiagonal
+
+import splitgauss as sg
+
+COMMAND = [sys.executable, "-m", "splitgauss"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
+    monkeypatch.chdir(tmp_path)
+    scipy.io.mmwrite("A.mtx", laplacian(30, 30, ridge=0.01))
+    np.save("b.npy", np.arange(900.0))
+    return lambda line: subprocess.run(COMMAND + line.split(), capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**32 + 5, 2**64 - 1])
+def test_sample_makes_the_draws_that_python_does(run, seed):
+    expected = sg.Gaussian(sg.read_matrix("A.mtx"), np.arange(900.0)).sample(20, rng=seed)
+    result = run(f"sample A.mtx --shift b.npy -n 20 --seed {seed} -o draws.npy")
+    assert (result.returncode, result.stdout) == (0, "")
+    assert "covariance error" in result.stderr
+    assert np.array_equal(np.load("draws.npy"), expected)
+    assert run(f"sample A.mtx --shift b.npy -n 3 --start 17 --seed {seed} -q -o draws.csv").stderr == ""
+    np.testing.assert_allclose(np.loadtxt("draws.csv", delimiter=","), expected[17:], rtol=1e-12)
+
+
+def test_solve_reads_text_and_one_triangle(run):
+    sp.save_npz("T.npz", sp.triu(tridiagonal(3), format="csc"))
+    np.savetxt("b.txt", [0, 0, 4])
+    assert "--triangle" in run("solve T.npz b.txt -o x.csv").stderr
+    assert run("solve T.npz b.txt --triangle upper -o x.csv").returncode == 0
+    np.testing.assert_allclose(np.loadtxt("x.csv"), [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("sample missing.mtx", 2, "missing.mtx"),
+        ("sample cut.mtx", 2, "line"),
+        ("sample singular.mtx", 2, "singular"),
+        ("sample A.mtx --mean short.npy", 2, "length 5"),
+        ("sample A.mtx --mean b.npy --shift b.npy", 2, "--shift"),
+        ("sample A.mtx --tol 2", 2, "tol"),
+        ("sample A.mtx --method ssor --max-cycles 2", 3, "--max-cycles"),
+        ("solve A.mtx short.npy", 2, "length 5"),
+    ],
+)
+def test_a_failure_leaves_the_old_output_and_nothing_else(run, tmp_path, line, status, message):
+    (tmp_path / "cut.mtx").write_text("".join((tmp_path / "A.mtx").read_text().splitlines(True)[:50]))
+    scipy.io.mmwrite("singular.mtx", laplacian(5, 5))
+    np.save("short.npy", np.ones(5))
+    (tmp_path / "out.npy").write_text("precious")
+    before = sorted(os.listdir())
+    result = run(f"{line} -o out.npy")
+    assert result.returncode == status
+    assert message in result.stderr
+    assert ((tmp_path / "out.npy").read_text(), sorted(os.listdir())) == ("precious", before)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_file(run, sent):
+    before = sorted(os.listdir())
+    line = "sample A.mtx --method ssor -n 1000000 -o out.npy"
+    with subprocess.Popen(COMMAND + line.split(), stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().startswith("method")
+        process.send_signal(sent)
+        assert process.wait(60) == 130
+    assert sorted(os.listdir()) == before
+
+
+def test_the_demo_draws_a_picture_and_covers_its_truth(run, tmp_path):
+    result = run("demo --side 32")
+    assert 90 < float(result.stdout.split("truth in ")[1].split("%")[0]) < 99
+    assert (tmp_path / "splitgauss-demo.png").read_bytes().startswith(b"\x89PNG")

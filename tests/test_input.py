@@ -1,0 +1,124 @@
+"""What users pass: every form of a good matrix gives the same draws, and a bad one a clear error."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from support import METHODS, laplacian, tridiagonal
+
+import splitgauss as sg
+
+T3 = tridiagonal(3)
+
+
+def changed(place, value):
+    matrix = T3.toarray().astype(type(value))
+    matrix[place] = value
+    return matrix
+
+
+def test_every_storage_gives_the_same_draws_and_is_left_as_it_was():
+    matrix = laplacian(6, 7, ridge=1)
+    entries = matrix.tocoo()
+    order = np.random.default_rng(0).permutation(2 * entries.nnz)
+    halves = np.tile(entries.data / 2, 2)[order], (np.tile(entries.row, 2)[order], np.tile(entries.col, 2)[order])
+    zeros = np.r_[entries.data, 0], (np.r_[entries.row, 0], np.r_[entries.col, 41])
+    backwards = np.concatenate([np.arange(a, b)[::-1] for a, b in zip(matrix.indptr, matrix.indptr[1:], strict=False)])
+    unsorted = sp.csr_array((matrix.data[backwards], matrix.indices[backwards], matrix.indptr))
+    wide = matrix.copy()
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    forms = [matrix.asformat(layout) for layout in ("csc", "coo", "lil", "dok", "dia", "bsr")]
+    forms += [sp.csr_matrix(matrix), matrix.toarray(), matrix.toarray().T, matrix.astype(int), matrix.astype("f4")]
+    forms += [sp.coo_array(halves), sp.csr_array(zeros), unsorted, wide]
+    for method in METHODS:
+        expected = sg.Gaussian(matrix, method=method).sample(3, rng=1)
+        assert all(np.array_equal(sg.Gaussian(form, method=method).sample(3, rng=1), expected) for form in forms)
+    assert np.array_equal(unsorted.indices, matrix.indices[backwards])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(("half", "triangle"), [(sp.triu, "upper"), (sp.tril, "lower")])
+def test_one_triangle_needs_its_option(half, triangle, layout):
+    with pytest.raises(sg.InputError, match=f'triangle="{triangle}"'):
+        sg.Gaussian(half(T3, format=layout))
+    assert np.array_equal(
+        sg.Gaussian(half(T3, format=layout), triangle=triangle).sample(rng=1), sg.Gaussian(T3).sample(rng=1)
+    )
+
+
+def test_asymmetry_from_rounding_is_accepted():
+    np.testing.assert_allclose(sg.Gaussian(changed((0, 1), -1 + 1e-14)).sample(rng=1), sg.Gaussian(T3).sample(rng=1))
+
+
+@pytest.mark.parametrize(
+    ("precision", "keywords", "message"),
+    [
+        (changed((1, 2), -0.9), {}, r"\(1, 2\) is -0.9"),
+        (changed((2, 1), np.nan), {}, r"\(2, 1\).*NaN"),
+        (changed((1, 1), np.inf), {}, r"\(1, 1\).*inf"),
+        (changed((2, 2), 0.0), {}, r"\(2, 2\)"),
+        (changed((1, 2), 1j), {}, r"complex.*\(1, 2\)"),
+        (sp.csr_array(changed((1, 2), 1j)), {}, r"complex.*\(1, 2\)"),
+        (np.ones((2, 3)), {}, "square, not 2 x 3"),
+        (np.ones((0, 0)), {}, "empty"),
+        (np.ones(3), {}, "must be a matrix"),
+        ("A.mtx", {}, "real numbers"),
+        (sp.triu(T3), {"triangle": "lower"}, r"\(0, 1\)"),
+        (T3, {"triangle": "both"}, "upper"),
+        (T3, {"mean": [1, 2, 3], "shift": [0, 0, 4]}, "not both"),
+        (T3, {"mean": [1, 2]}, "length 2.* 3 unknowns"),
+        (T3, {"shift": [0, np.nan, 0]}, "entry 1 of the shift"),
+        (T3, {"method": "qr"}, "multigrid"),
+        (T3, {"tol": 0}, "tol"),
+        (T3, {"tol": np.nan}, "tol"),
+        (T3, {"threads": 0}, "threads"),
+        (T3, {"max_cycles": -1}, "max_cycles"),
+    ],
+)
+def test_construction_names_the_cause_and_the_place(precision, keywords, message):
+    with pytest.raises(sg.InputError, match=message):
+        sg.Gaussian(precision, **keywords)
+
+
+def test_a_corrupt_sparse_matrix_is_refused():
+    matrix = T3.copy()
+    matrix.indices[3] = 99
+    with pytest.raises(sg.InputError, match="row 1 has index 99"):
+        sg.Gaussian(matrix)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_indefinite_matrix_never_gives_draws(method):
+    small = sg.Gaussian([[1, 2], [2, 1]], method=method)
+    with pytest.raises(sg.NotPositiveDefiniteError):
+        small.sample()
+    with pytest.raises((sg.NotPositiveDefiniteError, sg.ConvergenceError)):
+        sg.Gaussian(laplacian(150, 150, ridge=-1e-8), method=method).sample()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("sides", [(2,), (7,), (9, 9), (150, 150), (25, 25, 25)])
+@pytest.mark.parametrize("scale", [1, 0.1, 1 / 3])
+def test_a_graph_laplacian_is_called_singular(method, sides, scale):
+    with pytest.raises(sg.NotPositiveDefiniteError, match=r"singular.*null_space"):
+        sg.Gaussian(scale * laplacian(*sides), method=method).sample()
+
+
+def test_bad_calls_are_refused():
+    gaussian = sg.Gaussian(T3)
+    calls = [
+        (lambda: gaussian.step(np.zeros(3), rng=1), "Generator"),
+        (lambda: gaussian.step(np.zeros(4)), "3 unknowns"),
+        (lambda: gaussian.solve([1, np.inf, 0]), "entry 1"),
+        (lambda: gaussian.sample(-1), "size"),
+        (lambda: gaussian.sample(2, rng="x"), "rng"),
+        (lambda: gaussian.sample(2, out=np.empty((3, 3))), "shape"),
+        (lambda: gaussian.sample(2, out=np.empty((2, 3), "f4")), "float64"),
+        (lambda: gaussian.update(precision=np.eye(4)), "4 unknowns"),
+    ]
+    for call, message in calls:
+        with pytest.raises(sg.InputError, match=message):
+            call()
+    with pytest.raises(MemoryError, match="GB"):
+        gaussian.sample(10**15)
+    with pytest.raises(sg.DeviceError):
+        sg.Gaussian(T3, device="abacus")
