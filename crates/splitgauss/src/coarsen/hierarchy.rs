@@ -34,7 +34,9 @@ pub struct Transfers {
     pub interpolations: Vec<Arc<Csr>>,
     /// The lines that every level sweeps whole, if there are any.
     pub lines: Option<LineLayout>,
-    symbolic: Option<Arc<Symbolic>>,
+    /// The ω of each level's sweeps.
+pub omegas: Vec<f64>,
+symbolic: Option<Arc<Symbolic>>,
 }
 
 /// Ever smaller matrices, each exactly PᵀAP of the one before.
@@ -96,7 +98,8 @@ impl Hierarchy {
                 || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
         };
         let (mut matrices, mut interpolations, mut fourth_order) = (vec![matrix], Vec::new(), false);
-        let symbolic = loop {
+        let mut omegas = Vec::new();
+let symbolic = loop {
             watch.check()?;
             let (matrix, depth) = (&matrices[matrices.len() - 1], interpolations.len());
             if is_cheap(matrix) {
@@ -106,7 +109,9 @@ impl Hierarchy {
             let guide = lines.as_ref().map_or(matrix, |(_, spatial)| spatial);
             let profile = Profile::of(guide);
             fourth_order |= depth == 0 && profile.is_fourth_order();
-            let recipe = Recipe::new(fourth_order, depth, smoothed);
+            // Over-relaxation helps with smooth errors, which only negative entries make.
+omegas.push(if profile.smoothness < 0.5 { knob("W", 1.1) } else { 1.0 });
+let recipe = Recipe::new(fourth_order, depth, smoothed);
             let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
                 break None;
             };
@@ -118,7 +123,7 @@ impl Hierarchy {
             interpolations.push(Arc::new(interpolation));
             matrices.push(Arc::new(coarse));
         };
-        Self::finish(matrices, Transfers { interpolations, lines: lines.map(|guide| guide.0), symbolic }, watch)
+        Self::finish(matrices, Transfers { interpolations, omegas, lines: lines.map(|guide| guide.0), symbolic }, watch)
     }
 
     /// The hierarchy of a matrix on the pattern that `transfers` came from, with no symbolic work.

@@ -70,15 +70,27 @@ impl Lines {
         }
         let mut spread = vec![0.0; n];
         let sampled = (1..=SAMPLE).map(|k| (k as f64 * 0.618_033_988_749_895).fract() * n as f64);
-        let clear = sampled.filter(|&row| {
-            let [first, _, third] = best_matches(matrix, row as usize, &mut spread).map(|found| found.0);
-            6 * first >= matrix.row_len(row as usize) && 3 * first >= 4 * third.max(3)
-        });
-        if 3 * clear.count() < 2 * SAMPLE {
+        let mut couplings: Vec<f64> = sampled
+            .filter_map(|row| {
+                let row = row as usize;
+                let [first, _, third] = best_matches(matrix, row, &mut spread, |_| true);
+                let is_clear = 6 * first.0 >= matrix.row_len(row) && 3 * first.0 >= 4 * third.0.max(3);
+                is_clear.then(|| matrix.get(row, first.2 as usize) / matrix.diagonal()[row])
+            })
+            .collect();
+        if 3 * couplings.len() < 2 * SAMPLE {
             return None;
         }
-        let in_time = |spread: &mut Vec<f64>, row| {
-            let [first, second, _] = best_matches(matrix, row, spread);
+        couplings.sort_by(f64::total_cmp);
+        let usual = couplings[couplings.len() / 2];
+        let in_time = |spread: &mut Vec<f64>, row: usize| {
+            // Most rows are coupled in time as the sampled ones are, which spares trying every neighbour.
+            let expected = usual * matrix.diagonal()[row];
+            let [first, second, _] = best_matches(matrix, row, spread, |value| (value / expected - 1.0).abs() < 0.05);
+            if 4 * second.0 >= matrix.row_len(row) {
+                return [first.2, second.2];
+            }
+            let [first, second, _] = best_matches(matrix, row, spread, |_| true);
             [first.2, if 10 * second.0 >= 7 * first.0 { second.2 } else { NONE }]
         };
         let least_rows = n.div_ceil(4 * rayon::current_num_threads());
@@ -125,20 +137,20 @@ impl Lines {
 
 /// For the three linked neighbours whose rows are most nearly proportional to this one: how many
 /// entries share one ratio, how many the two rows share at all, and the neighbour. `spread` is all zeros.
-fn best_matches(matrix: &Symmetric, row: usize, spread: &mut [f64]) -> [(usize, usize, u32); 3] {
+fn best_matches(matrix: &Symmetric, row: usize, spread: &mut [f64], is_tried: impl Fn(f64) -> bool) -> [(usize, usize, u32); 3] {
     let mut best = [(0, 0, NONE); 3];
     if matrix.is_dense_row(row) {
         return best;
     }
-    matrix.entries(row).for_each(|(column, value)| spread[column] = value.recip());
-    for (neighbour, _) in matrix.entries(row).filter(|&(column, value)| value < 0.0 && !matrix.is_dense_row(column)) {
+    matrix.entries(row).for_each(|(column, value)| spread[column] = value);
+    for (neighbour, _) in matrix.entries(row).filter(|&(column, value)| value < 0.0 && is_tried(value) && !matrix.is_dense_row(column)) {
         let (mut tally, mut most, mut shared) = ([0u8; 256], 0, 0);
-        for (column, value) in matrix.entries(neighbour) {
-            let ratio = value * spread[column];
-            // Rounding to single precision makes equal what differs only by rounding.
+        for (column, value) in matrix.entries(neighbour).filter(|entry| spread[entry.0] != 0.0) {
+let ratio = value / spread[column];
+// Rounding to single precision makes equal what differs only by rounding.
             let bin = &mut tally[((ratio as f32).to_bits().wrapping_mul(0x9e37_79b9) >> 24) as usize];
-            *bin = bin.saturating_add(u8::from(ratio != 0.0));
-            (most, shared) = (most.max(*bin), shared + usize::from(ratio != 0.0));
+            *bin = bin.saturating_add(1);
+            (most, shared) = (most.max(*bin), shared + 1);
         }
         best[2] = best[2].max((most.into(), shared, neighbour as u32));
         best.sort_unstable_by(|a, b| b.cmp(a));

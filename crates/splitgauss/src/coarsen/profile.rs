@@ -2,6 +2,9 @@
 
 use crate::sparse::Symmetric;
 
+/// A row whose sum is over this share of its diagonal entry holds its unknown down.
+const PEAK: f64 = 0.1;
+
 /// A matrix's smoothest simple vector, and the order of the operator that it resembles.
 pub struct Profile {
     /// D^(−½)1.
@@ -12,8 +15,8 @@ pub struct Profile {
     pub smoothness: f64,
     /// The positive entries' share of the off-diagonal weight of D^(−½)AD^(−½).
     pub positive_share: f64,
-    /// ‖Av‖² / vᵀDv in the norm of D⁻¹, for the same vector: how much relaxing it would change it.
-    pub(super) roughness: f64,
+    /// Whether relaxing that vector would change it much anywhere, as it would beside a precise observation.
+ pub(super) is_rough: bool,
 }
 
 impl Profile {
@@ -21,19 +24,18 @@ impl Profile {
     pub fn of(matrix: &Symmetric) -> Self {
         let diagonal = matrix.diagonal();
         let unit = matrix.map_rows(|row| diagonal[row].sqrt().recip());
-        let [trace, ones, ones_squared, scaled, scaled_squared, absolute] = matrix.sum_rows(|row| {
+        let [trace, ones, ones_squared, scaled, scaled_squared, absolute, peaks] = matrix.sum_rows(|row| {
             let (sum, scaled, absolute) = matrix.entries(row).fold((0.0, 0.0, 0.0), |sums, (column, value)| {
                 (sums.0 + value, sums.1 + value * unit[column], sums.2 + value.abs() * unit[column])
             });
             let (scaled, absolute) = (scaled * unit[row], absolute * unit[row]);
-            [diagonal[row], sum, (sum * unit[row]).powi(2), scaled, scaled * scaled, absolute - 1.0]
+            [diagonal[row], sum, (sum * unit[row]).powi(2), scaled, scaled * scaled, absolute - 1.0, f64::from(sum.abs() > PEAK * diagonal[row])]
         });
         let n = matrix.size() as f64;
         let mixed_units = scaled_squared / n < ones_squared / trace;
-        let (smoothness, roughness) =
-            if mixed_units { (scaled / n, scaled_squared / n) } else { (ones / trace, ones_squared / trace) };
+        let smoothness = if mixed_units { scaled / n } else { ones / trace };
         let positive_share = if absolute > 1e-9 * n { (absolute + scaled - n) / (2.0 * absolute) } else { 0.0 };
-        Self { unit, mixed_units, smoothness, positive_share, roughness }
+        Self { unit, mixed_units, smoothness, positive_share, is_rough: mixed_units || peaks > 0.0 }
     }
 
     /// Whether the matrix is like the square of a Laplacian, as a Matérn precision is.

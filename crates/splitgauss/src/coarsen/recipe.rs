@@ -38,7 +38,7 @@ impl Recipe {
             },
             spread: Spread { damping: k("DAMP", d(0.8, 0.7)), most_entries: k("K", d(z(4.0, 6.0), 8.0)) as usize },
             reach: if smoothed { k("REACH", d(1.0, 2.0)) as usize } else { 0 },
-            energy_sweeps: k("ES", d(if depth > 1 { 2.0 } else { 0.0 }, 2.0)) as usize,
+            energy_sweeps: k("ES", d(if depth > 1 { 2.0 } else { 0.0 }, 3.0)) as usize,
         }
     }
 

@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::Profile;
 use crate::sparse::{Symmetric, Tiling};
 
-/// A vector rougher than this is worth relaxing.
-const SMOOTH_ENOUGH: f64 = 1e-5;
 /// At a precise observation the vector falls nearly to zero. It must not reach it, since it divides.
 const LEAST_SHARE: f64 = 1e-3;
 
@@ -32,7 +30,7 @@ impl Shared {
 /// A positive vector of low energy.
 pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
     let guess = |row: usize| if profile.mixed_units { profile.unit[row] } else { 1.0 };
-    if profile.roughness < SMOOTH_ENOUGH {
+    if !profile.is_rough {
         return matrix.map_rows(guess);
     }
     let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), Tiling::new(matrix, None));

@@ -71,11 +71,8 @@ impl Multigrid {
             // The finest level also serves products with A.
             if factor.is_none() || depth == 0 {
                 let starts = hierarchy.transfers.lines.map(|lines| lines.block_starts(matrix.size()));
-                let omega = knob(
-                    &format!("W{}", depth.min(1)),
-                    if matrices.len() == 2 && matrices[1].size() <= 200 { 1.0 } else { 1.1 },
-                );
-                let spec =
+                let omega = hierarchy.transfers.omegas.get(depth).copied().unwrap_or(1.0);
+let spec =
                     LevelSpec { matrix, omega, block_starts: starts.as_deref(), keep_order: false, interpolation };
                 swept.push(backend.level(spec)?);
             }

@@ -66,10 +66,10 @@ impl DiagonalBlocks {
         &self,
         row: usize,
         first: usize,
-        rhs: Lanes<W, FMA>,
+        
         work: &mut [f64],
     ) {
-        let ((entries, reciprocal), mut sum) = (self.row(row), rhs);
+        let ((entries, reciprocal), mut sum) = (self.row(row), Lanes::<W, FMA>::read(work, row - first));
         for (at, entry) in (row - first - entries.len()..).zip(entries) {
             sum = sum.plus_scaled(-entry, Lanes::read(work, at));
         }

@@ -113,11 +113,13 @@ impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
                     $sum = $sum.plus_scaled(value, x.load(column));
                 }};
             }
-            if left > 4 {
-                // One sum would wait on itself.
+            matrix.prefetch::<REVERSED>(range.start);
+if left > 4 {
+// One sum would wait on itself.
                 let mut other = Self::ZERO;
                 while left > 4 {
-                    add!(other, left);
+                    matrix.prefetch::<REVERSED>(range.start + left);
+add!(other, left);
                     add!(sum, left - 1);
                     add!(other, left - 2);
                     add!(sum, left - 3);
@@ -136,6 +138,16 @@ impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
     }
 }
 
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch<T>(place: *const T) {
+    // SAFETY: SSE is part of x86-64, and a prefetch of any address is harmless.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
+    }
+}
+
 /// A matrix's arrays, by value so that a kernel keeps them in registers.
 #[derive(Clone, Copy)]
 pub(super) struct Entries<'a> {
@@ -148,6 +160,15 @@ impl<'a> Entries<'a> {
     #[inline(always)]
     pub fn of(matrix: &'a Csr) -> Self {
         Self { starts: matrix.starts(), columns: matrix.columns(), values: matrix.values() }
+    }
+
+    /// Asks for the entries some way past `at`. A pass has more streams than the processor follows by itself.
+    #[inline(always)]
+    pub fn prefetch<const REVERSED: bool>(self, at: usize) {
+        const AHEAD: usize = 192;
+        let at = if REVERSED { at.wrapping_sub(AHEAD) } else { at + AHEAD };
+        prefetch(self.values.as_ptr().wrapping_add(at));
+        prefetch(self.columns.as_ptr().wrapping_add(at));
     }
 
     /// # Safety

@@ -174,10 +174,13 @@ impl<const BACKWARD: bool> RowKernel for BlockSweep<'_, BACKWARD> {
                 drawn = if BACKWARD { rows.end - count..rows.end } else { rows.start..rows.start + count };
                 noise.fill(simd, drawn.start, W, &mut normals[..count * W]);
             }
-            for row in block.clone() {
+            for k in 0..block.len() {
+                let at = if BACKWARD { block.len() - 1 - k } else { k };
                 // SAFETY: a tile holds whole blocks.
-                let excess = unsafe { pass.excess::<W, FMA, BACKWARD>(row) };
-                blocks.eliminate(row, block.start, excess.scaled(-omega), work);
+                unsafe { pass.excess::<W, FMA, BACKWARD>(block.start + at) }.scaled(-omega).write(work, at);
+            }
+            for row in block.clone() {
+                blocks.eliminate::<W, FMA>(row, block.start, work);
             }
             if !noise.is_off() {
                 for (at, row) in block.clone().enumerate() {
