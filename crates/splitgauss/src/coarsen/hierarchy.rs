@@ -35,8 +35,8 @@ pub struct Transfers {
     /// The lines that every level sweeps whole, if there are any.
     pub lines: Option<LineLayout>,
     /// The ω of each level's sweeps.
-pub omegas: Vec<f64>,
-symbolic: Option<Arc<Symbolic>>,
+    pub omegas: Vec<f64>,
+    symbolic: Option<Arc<Symbolic>>,
 }
 
 /// Ever smaller matrices, each exactly PᵀAP of the one before.
@@ -99,7 +99,7 @@ impl Hierarchy {
         };
         let (mut matrices, mut interpolations, mut fourth_order) = (vec![matrix], Vec::new(), false);
         let mut omegas = Vec::new();
-let symbolic = loop {
+        let symbolic = loop {
             watch.check()?;
             let (matrix, depth) = (&matrices[matrices.len() - 1], interpolations.len());
             if is_cheap(matrix) {
@@ -110,8 +110,8 @@ let symbolic = loop {
             let profile = Profile::of(guide);
             fourth_order |= depth == 0 && profile.is_fourth_order();
             // Over-relaxation helps with smooth errors, which only negative entries make.
-omegas.push(if profile.smoothness < 0.5 { knob("W", 1.1) } else { 1.0 });
-let recipe = Recipe::new(fourth_order, depth, smoothed);
+            omegas.push(if profile.smoothness < 0.5 { knob("W", 1.1) } else { 1.0 });
+            let recipe = Recipe::new(fourth_order, depth, smoothed);
             let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
                 break None;
             };

@@ -44,10 +44,10 @@ impl Spread {
                 let mut total = 0.0;
                 for (neighbour, weight) in links.leaned_on(row) {
                     total += weight;
-                    sum.add(weight, source(neighbour));
+                    sum.add_all(weight, source(neighbour));
                 }
                 let own = if total > 0.0 { total * (1.0 - self.damping) / self.damping } else { 1.0 };
-                sum.add(own, source(row));
+                sum.add_all(own, source(row));
                 entries.clear();
                 sum.drain_sorted(|column, value| entries.push((column, value)));
                 self.prune(entries);

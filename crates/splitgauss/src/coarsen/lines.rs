@@ -120,7 +120,7 @@ impl Lines {
                     let entries = matrix.entries(self.order.old(line * length + time));
                     let placed = entries.map(|(column, value)| (self.order.position(column), value));
                     let same_time = placed.filter(|entry| entry.0 < self.count * length && entry.0 % length == time);
-                    sum.add(1.0, same_time.map(|(place, value)| (place / length, value)));
+                    sum.add_all(1.0, same_time.map(|(place, value)| (place / length, value)));
                 }
             },
         ))
@@ -137,17 +137,24 @@ impl Lines {
 
 /// For the three linked neighbours whose rows are most nearly proportional to this one: how many
 /// entries share one ratio, how many the two rows share at all, and the neighbour. `spread` is all zeros.
-fn best_matches(matrix: &Symmetric, row: usize, spread: &mut [f64], is_tried: impl Fn(f64) -> bool) -> [(usize, usize, u32); 3] {
+fn best_matches(
+    matrix: &Symmetric,
+    row: usize,
+    spread: &mut [f64],
+    is_tried: impl Fn(f64) -> bool,
+) -> [(usize, usize, u32); 3] {
     let mut best = [(0, 0, NONE); 3];
     if matrix.is_dense_row(row) {
         return best;
     }
     matrix.entries(row).for_each(|(column, value)| spread[column] = value);
-    for (neighbour, _) in matrix.entries(row).filter(|&(column, value)| value < 0.0 && is_tried(value) && !matrix.is_dense_row(column)) {
+    for (neighbour, _) in
+        matrix.entries(row).filter(|&(column, value)| value < 0.0 && is_tried(value) && !matrix.is_dense_row(column))
+    {
         let (mut tally, mut most, mut shared) = ([0u8; 256], 0, 0);
         for (column, value) in matrix.entries(neighbour).filter(|entry| spread[entry.0] != 0.0) {
-let ratio = value / spread[column];
-// Rounding to single precision makes equal what differs only by rounding.
+            let ratio = value / spread[column];
+            // Rounding to single precision makes equal what differs only by rounding.
             let bin = &mut tally[((ratio as f32).to_bits().wrapping_mul(0x9e37_79b9) >> 24) as usize];
             *bin = bin.saturating_add(1);
             (most, shared) = (most.max(*bin), shared + 1);

@@ -16,7 +16,7 @@ pub struct Profile {
     /// The positive entries' share of the off-diagonal weight of D^(−½)AD^(−½).
     pub positive_share: f64,
     /// Whether relaxing that vector would change it much anywhere, as it would beside a precise observation.
- pub(super) is_rough: bool,
+    pub(super) is_rough: bool,
 }
 
 impl Profile {
@@ -29,7 +29,15 @@ impl Profile {
                 (sums.0 + value, sums.1 + value * unit[column], sums.2 + value.abs() * unit[column])
             });
             let (scaled, absolute) = (scaled * unit[row], absolute * unit[row]);
-            [diagonal[row], sum, (sum * unit[row]).powi(2), scaled, scaled * scaled, absolute - 1.0, f64::from(sum.abs() > PEAK * diagonal[row])]
+            [
+                diagonal[row],
+                sum,
+                (sum * unit[row]).powi(2),
+                scaled,
+                scaled * scaled,
+                absolute - 1.0,
+                f64::from(sum.abs() > PEAK * diagonal[row]),
+            ]
         });
         let n = matrix.size() as f64;
         let mixed_units = scaled_squared / n < ones_squared / trace;

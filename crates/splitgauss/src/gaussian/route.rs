@@ -87,7 +87,7 @@ impl Route {
             return Self::cholesky(Arc::new(Symbolic::new(matrix, watch)?), matrix, backend, watch);
         }
         memory::ensure_fits(super::cost::sweeping_bytes(method, matrix), &format!("the {method} method"))?;
-if method == Method::Ssor {
+        if method == Method::Ssor {
             return Self::ssor(backend.order(matrix), matrix, backend);
         }
         watch.begin("coarsening", 0);

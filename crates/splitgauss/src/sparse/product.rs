@@ -21,7 +21,7 @@ impl Accumulator {
 
     /// Adds `scale` times some (column, value) entries.
     #[inline(always)]
-    pub fn add(&mut self, scale: f64, entries: impl IntoIterator<Item = (usize, f64)>) {
+    pub fn add_all(&mut self, scale: f64, entries: impl IntoIterator<Item = (usize, f64)>) {
         let (sums, mut count) = (&mut self.sums[..], self.count);
         let (seen, touched) = (&mut self.seen[..sums.len()], &mut self.touched[..]);
         for (column, value) in entries {
@@ -34,10 +34,16 @@ impl Accumulator {
         self.count = count;
     }
 
+    /// Adds to one entry.
+    #[inline(always)]
+    pub fn add(&mut self, column: usize, value: f64) {
+        self.add_all(1.0, [(column, value)]);
+    }
+
     /// Adds `scale` times a row of `matrix`.
     #[inline(always)]
     pub fn add_row(&mut self, scale: f64, matrix: &Csr, row: usize) {
-        self.add(scale, matrix.entries(row));
+        self.add_all(scale, matrix.entries(row));
     }
 
     /// Empties the row through `take`, in the order in which its columns were first touched.

@@ -72,7 +72,7 @@ impl Multigrid {
             if factor.is_none() || depth == 0 {
                 let starts = hierarchy.transfers.lines.map(|lines| lines.block_starts(matrix.size()));
                 let omega = hierarchy.transfers.omegas.get(depth).copied().unwrap_or(1.0);
-let spec =
+                let spec =
                     LevelSpec { matrix, omega, block_starts: starts.as_deref(), keep_order: false, interpolation };
                 swept.push(backend.level(spec)?);
             }

@@ -62,13 +62,7 @@ impl DiagonalBlocks {
 
     /// One row of the solve with C. `work` holds the block's rows, which begin at `first`.
     #[inline(always)]
-    pub fn eliminate<const W: usize, const FMA: bool>(
-        &self,
-        row: usize,
-        first: usize,
-        
-        work: &mut [f64],
-    ) {
+    pub fn eliminate<const W: usize, const FMA: bool>(&self, row: usize, first: usize, work: &mut [f64]) {
         let ((entries, reciprocal), mut sum) = (self.row(row), Lanes::<W, FMA>::read(work, row - first));
         for (at, entry) in (row - first - entries.len()..).zip(entries) {
             sum = sum.plus_scaled(-entry, Lanes::read(work, at));

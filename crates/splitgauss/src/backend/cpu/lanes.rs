@@ -114,12 +114,12 @@ impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
                 }};
             }
             matrix.prefetch::<REVERSED>(range.start);
-if left > 4 {
-// One sum would wait on itself.
+            if left > 4 {
+                // One sum would wait on itself.
                 let mut other = Self::ZERO;
                 while left > 4 {
                     matrix.prefetch::<REVERSED>(range.start + left);
-add!(other, left);
+                    add!(other, left);
                     add!(sum, left - 1);
                     add!(other, left - 2);
                     add!(sum, left - 3);

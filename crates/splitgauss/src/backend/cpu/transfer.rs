@@ -147,7 +147,7 @@ impl RowKernel for Restrict<'_> {
                     excess = excess.plus_row::<false>(inner, row, pass.x);
                 }
                 let mut range = shares.range(row);
-shares.prefetch::<false>(range.start);
+                shares.prefetch::<false>(range.start);
                 // Loading four places before storing to any lets the stores overlap.
                 while range.len() >= 4 {
                     let at = range.start;
@@ -185,7 +185,7 @@ impl RowKernel for Prolong<'_> {
     fn run<const W: usize, const FMA: bool>(self) {
         let interpolation = Entries::of(&self.transfer.interpolation);
         // Last row first, as the sweep goes, so that all streams run one way.
-for (row, &is_late) in self.rows.clone().zip(&self.transfer.late[self.rows]).rev() {
+        for (row, &is_late) in self.rows.clone().zip(&self.transfer.late[self.rows]).rev() {
             if is_late == self.late {
                 // SAFETY: the row is this tile's, and nothing writes the correction, which has P's columns as rows.
                 unsafe {
