@@ -1,25 +1,38 @@
 """Draws from very large Gaussians given by a precision matrix."""
 
-from . import splittings
+from . import kernels, likelihoods, splittings
+from ._analysis import Analysis, analyze
 from ._core import __version__
 from ._errors import ConvergenceError, DeviceError, InputError, NotPositiveDefiniteError
 from ._files import read_matrix
 from ._gaussian import Gaussian
+from ._mcmc import mcmc
+from ._posterior import Posterior
 from ._report import Report
-from ._summary import Estimate, Summary
 from ._solve import Solution, solve
+from ._summary import Estimate, Summary
+from ._trace import Diagnostics, Trace, diagnose
 
 __all__ = [
+    "Analysis",
     "ConvergenceError",
     "DeviceError",
+    "Diagnostics",
     "Estimate",
     "Gaussian",
     "InputError",
     "NotPositiveDefiniteError",
+    "Posterior",
     "Report",
     "Solution",
     "Summary",
+    "Trace",
     "__version__",
+    "analyze",
+    "diagnose",
+    "kernels",
+    "likelihoods",
+    "mcmc",
     "read_matrix",
     "solve",
     "splittings",

@@ -1,5 +1,6 @@
 //! The `splitgauss` command, as a library so that the Python package can bring it too.
 
+mod analyze;
 mod demo;
 mod failure;
 mod sample;
@@ -21,6 +22,7 @@ enum Command {
     Sample(sample::Sample),
     Summary(summary::Summary),
     Solve(solve::Solve),
+    Analyze(analyze::Analyze),
     Demo(demo::Demo),
 }
 
@@ -38,6 +40,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Sample(command) => command.run(),
         Command::Summary(command) => command.run(),
         Command::Solve(command) => command.run(),
+        Command::Analyze(command) => command.run(),
         Command::Demo(command) => command.run(),
     };
     outcome.map_or_else(|failure| failure.announce(), |()| 0)

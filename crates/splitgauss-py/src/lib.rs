@@ -5,8 +5,10 @@ mod description;
 mod errors;
 mod files;
 mod gaussian;
+mod mcmc;
 mod observer;
 mod operator;
+mod posterior;
 mod splittings;
 
 use pyo3::prelude::*;
@@ -27,5 +29,12 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::check_splitting, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::solve, module)?)?;
+    module.add_class::<posterior::Likelihood>()?;
+    module.add_class::<posterior::Posterior>()?;
+    module.add_class::<mcmc::Operators>()?;
+    module.add_function(wrap_pyfunction!(mcmc::check_kernel, module)?)?;
+    module.add_function(wrap_pyfunction!(mcmc::analyze, module)?)?;
+    module.add_function(wrap_pyfunction!(mcmc::run_chains, module)?)?;
+    module.add_function(wrap_pyfunction!(mcmc::diagnose, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

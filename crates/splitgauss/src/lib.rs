@@ -24,6 +24,10 @@ pub mod iterate;
 
 pub mod gaussian;
 
+pub mod model;
+
+pub mod mcmc;
+
 pub use error::{CallbackError, Error, Result};
 pub use gaussian::{Gaussian, Method, NullSpace, Options, Report, Summary, SummarySpec};
 pub use iterate::{Acceleration, Solver};

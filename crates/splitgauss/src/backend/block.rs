@@ -31,6 +31,12 @@ pub trait Storage: Any + Send + Sync {
     /// self ← `keep` · self + `noise`. With no `keep`, self is not read.
     fn add_noise(&mut self, keep: Option<f64>, noise: Noise);
 
+    /// Copies the columns of `other` that `mask` picks. No other is read, so a NaN in one does no harm.
+    fn copy_columns(&mut self, other: &Block, mask: &[bool]);
+
+    /// Adds self, as observation number `count` from 1, to each element's `mean` and sum of squared deviations.
+    fn tally(&self, count: f64, mean: &mut Block, squares: &mut Block);
+
     /// Sets the columns from `first_column` on to vectors laid end to end in the caller's numbering, less `centre`.
     fn upload(&mut self, first_column: usize, vectors: &[f64], order: &Order, centre: Option<&[f64]>);
 

@@ -22,10 +22,13 @@ const MARGIN: f64 = 0.05;
 /// The error's envelope is smooth in λ and largest near the ends, so few points find its maximum.
 const GRID: usize = 64;
 
-#[derive(Clone, Copy)]
-struct Coefficients {
-    alpha: f64,
-    beta: f64,
+/// The recurrence's coefficients.
+#[derive(Clone, Copy, Debug)]
+pub struct Recurrence {
+    /// α.
+    pub alpha: f64,
+    /// β. The mean converges at the rate √β.
+    pub beta: f64,
     /// 1 − β, with all its digits.
     friction: f64,
     /// The bottom of the widened range.
@@ -34,12 +37,37 @@ struct Coefficients {
     top: f64,
 }
 
-impl Coefficients {
-    fn new(lower: f64, upper: f64) -> Self {
+impl Recurrence {
+    /// Those for a spectrum of VA inside [`lower`, `upper`].
+    pub fn new(lower: f64, upper: f64) -> Self {
         let (bottom, top) = (lower * (1.0 - MARGIN), upper * (1.0 + MARGIN));
         let (low, high) = (bottom.sqrt(), top.sqrt());
         let (alpha, beta) = (4.0 / (high + low).powi(2), ((high - low) / (high + low)).powi(2));
         Self { alpha, beta, friction: alpha * low * high, bottom, top }
+    }
+
+    /// Takes a step from (xₖ, xₖ₋₁, eₖ). From rest at zero it needs no `operator`.
+    pub fn advance(
+        &self,
+        operator: Option<&dyn Operator>,
+        preconditioner: &dyn Preconditioner,
+        [x, previous, e]: [&mut Block; 3],
+        noise: Noise,
+        scratch: &Scratch,
+    ) -> Result<()> {
+        let Self { alpha, beta, friction, .. } = *self;
+        let (deviation, mut work) = ((alpha * friction / 2.0).sqrt().into(), scratch.like(x)?);
+        if let Some(operator) = operator {
+            let mut gradient = scratch.like(x)?;
+            operator.apply(x, &mut gradient, scratch)?;
+            preconditioner.precondition(&gradient, &mut work, scratch)?;
+            previous.combine(Some((-beta).into()), &[((1.0 + beta).into(), x), ((-alpha).into(), &work)]);
+        }
+        preconditioner.draw(noise, &mut work, scratch)?;
+        previous.combine(Some(1.0.into()), &[(deviation, e), (deviation, &work)]);
+        swap(e, &mut *work);
+        swap(x, previous);
+        Ok(())
     }
 
     /// c such that the relative error in this mode's variance after k steps is at most c βᵏ.
@@ -87,14 +115,14 @@ pub struct Langevin {
 impl Langevin {
     /// The shortest run whose [`Langevin::truncation`] is at most `tol`.
     pub fn within(lower: f64, upper: f64, tol: f64) -> Self {
-        let coefficients = Coefficients::new(lower, upper);
+        let coefficients = Recurrence::new(lower, upper);
         let steps = (tol / coefficients.worst_envelope(lower, upper)).ln() / coefficients.log_beta();
         Self { lower, upper, steps: if steps.is_finite() { steps.ceil().max(1.0) as usize } else { usize::MAX } }
     }
 
     /// The largest relative error in any variance, for a run from the mean or from an exact draw.
     pub fn truncation(&self) -> f64 {
-        let coefficients = Coefficients::new(self.lower, self.upper);
+        let coefficients = Recurrence::new(self.lower, self.upper);
         coefficients.worst_envelope(self.lower, self.upper) * (self.steps as f64 * coefficients.log_beta()).exp()
     }
 
@@ -120,7 +148,7 @@ impl Langevin {
 
 /// The recurrence as a Markov chain on (xₖ, xₖ₋₁, eₖ), for centred x. Its equilibrium is exact.
 pub struct LangevinChain<'a> {
-    coefficients: Coefficients,
+    coefficients: Recurrence,
     scratch: &'a Scratch<'a>,
     x: Lease<'a>,
     previous: Lease<'a>,
@@ -135,7 +163,7 @@ impl<'a> LangevinChain<'a> {
         let (mut previous, mut e) = (scratch.like(&start)?, scratch.like(&start)?);
         previous.copy_from(Some(&start));
         e.copy_from(None);
-        Ok(Self { coefficients: Coefficients::new(lower, upper), scratch, x: start, previous, e, is_zero: false })
+        Ok(Self { coefficients: Recurrence::new(lower, upper), scratch, x: start, previous, e, is_zero: false })
     }
 
     /// Takes a step. Each needs its own `noise`.
@@ -145,20 +173,9 @@ impl<'a> LangevinChain<'a> {
         preconditioner: &dyn Preconditioner,
         noise: Noise,
     ) -> Result<()> {
-        let (Coefficients { alpha, beta, friction, .. }, scratch) = (self.coefficients, self.scratch);
-        let deviation = (alpha * friction / 2.0).sqrt().into();
-        let mut work = scratch.like(&self.x)?;
-        if !std::mem::take(&mut self.is_zero) {
-            let mut gradient = scratch.like(&self.x)?;
-            operator.apply(&self.x, &mut gradient, scratch)?;
-            preconditioner.precondition(&gradient, &mut work, scratch)?;
-            self.previous.combine(Some((-beta).into()), &[((1.0 + beta).into(), &self.x), ((-alpha).into(), &work)]);
-        }
-        preconditioner.draw(noise, &mut work, scratch)?;
-        self.previous.combine(Some(1.0.into()), &[(deviation, &self.e), (deviation, &work)]);
-        swap(&mut *self.e, &mut *work);
-        swap(&mut *self.x, &mut *self.previous);
-        Ok(())
+        let operator = (!std::mem::take(&mut self.is_zero)).then_some(operator);
+        let state = [&mut *self.x, &mut *self.previous, &mut *self.e];
+        self.coefficients.advance(operator, preconditioner, state, noise, self.scratch)
     }
 
     /// xₖ.

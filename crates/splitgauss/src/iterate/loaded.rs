@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spectrum::probe_noise;
-use super::{Chebyshev, Polynomial, Preconditioned, relaxation};
+use super::{Polynomial, Preconditioned, relaxation};
 use crate::backend::{Block, LevelSpec, Scratch};
 use crate::coarsen::{Coarsening, Hierarchy};
 use crate::error::require;
@@ -147,14 +147,17 @@ impl Loaded {
 
     fn accelerated(mut self, degree: Option<usize>, scratch: &Scratch) -> Result<Self> {
         scratch.watch().begin("finding the slowest mode", 0);
-        let lower = self.preconditioned("Chebyshev acceleration")?.spectrum(1e-3, scratch)?.least.min(1.0);
-        let run = degree.map_or(Polynomial::cheapest_run(lower), |cycles| Chebyshev { lower, cycles });
-        self.levels
-            .iter_mut()
-            .for_each(|level| level.visits = level.visits.saturating_mul(2).saturating_mul(run.cycles));
+        let lower = self.preconditioned("Chebyshev acceleration")?.spectrum(1e-3, scratch)?.least;
+        let run = Polynomial::run(lower, degree);
+        self.describe_as_accelerated(run.cycles);
         let inner = self.cycle.expect("the scheme was checked to be a cycle");
-        let scheme = Scheme::Chebyshev { inner: Box::new(self.scheme), degree: Some(run.cycles) };
-        Ok(Self::of_cycle(&scheme, self.order, self.levels, Arc::new(Polynomial { inner, run })))
+        Ok(Self::of_cycle(&self.scheme, self.order, self.levels, Arc::new(Polynomial { inner, run })))
+    }
+
+    /// Makes its scheme and levels those of two runs of `degree` cycles.
+    pub(crate) fn describe_as_accelerated(&mut self, degree: usize) {
+        self.levels.iter_mut().for_each(|level| level.visits = level.visits.saturating_mul(2).saturating_mul(degree));
+        self.scheme = Scheme::Chebyshev { inner: Box::new(self.scheme.clone()), degree: Some(degree) };
     }
 
     /// Whether the user's M is symmetric is found by trial: yᵀM⁻¹x against xᵀM⁻¹y.

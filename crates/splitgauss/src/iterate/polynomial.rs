@@ -17,9 +17,11 @@ pub struct Polynomial {
 }
 
 impl Polynomial {
-    /// The run that gives the largest 1 − P² for each inner cycle: tanh²(x)/x peaks at x = 1.09, where P² is 0.365.
-    pub fn cheapest_run(lower: f64) -> Chebyshev {
-        Chebyshev::within(lower, 0.365)
+    /// The run of this degree. Left out, it is the one that gives the largest 1 − P² for each inner
+    /// cycle: tanh²(x)/x peaks at x = 1.09, where P² is 0.365.
+    pub fn run(lower: f64, degree: Option<usize>) -> Chebyshev {
+        let lower = lower.min(1.0);
+        degree.map_or_else(|| Chebyshev::within(lower, 0.365), |cycles| Chebyshev { lower, cycles })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 const ARNOLDI_STEPS: usize = 24;
 /// Unknowns times steps of the splitting that the last round of Arnoldi's process may take.
-const ARNOLDI_WORK: usize = 1 << 30;
+const ARNOLDI_WORK: usize = 1 << 27;
 
 /// The convergence of a splitting. Its sampler's mean converges at the same rate, and its covariance at the square.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,7 @@ impl Loaded {
         }
         let g =
             |x: &Block, out: &mut Block| self.splitting.step(Input { x: Some(x), rhs: None }, Noise::OFF, out, scratch);
-        let radius = if self.size() <= 3 * DENSE {
+        let radius = if self.size() <= 2 * DENSE {
             let values = dense_eigenvalues(&*self.operator, self.size(), &g, scratch)?;
             values.iter().fold(0.0, |most, value| value.re.hypot(value.im).max(most))
         } else {

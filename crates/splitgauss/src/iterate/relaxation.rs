@@ -45,7 +45,7 @@ pub(super) fn best(scheme: &Scheme, matrix: &Arc<Symmetric>, scratch: &Scratch) 
 }
 
 /// The least (argument, value) of a function with one minimum in [`low`, `high`], after so many evaluations.
-pub(crate) fn golden_section(
+fn golden_section(
     mut low: f64,
     mut high: f64,
     evaluations: usize,

@@ -7,4 +7,6 @@ mod exact;
 mod gaussian;
 mod matrices;
 mod noise;
+mod proposals;
 mod sparse;
+mod splittings;

@@ -145,6 +145,28 @@ impl Storage for HostBlock {
         });
     }
 
+    fn copy_columns(&mut self, other: &Block, mask: &[bool]) {
+        let (other, width) = (Self::shaped(other, self.rows, self.width), self.width);
+        self.for_each_strip(|rows, out| {
+            for column in (0..width).filter(|&column| mask[column]) {
+                let from = other[rows.start * width..].chunks_exact(width);
+                out.chunks_exact_mut(width).zip(from).for_each(|(to, from)| to[column] = from[column]);
+            }
+        });
+    }
+
+    fn tally(&self, count: f64, mean: &mut Block, squares: &mut Block) {
+        let [mean, squares] = [mean, squares].map(|block| Self::shaped_mut(block, self.rows, self.width));
+        let (share, sums) = (count.recip(), mean.par_chunks_mut(TASK).zip(squares.par_chunks_mut(TASK)));
+        sums.zip(self.values().par_chunks(TASK)).for_each(|((mean, squares), values)| {
+            for ((mean, squares), value) in mean.iter_mut().zip(squares).zip(values) {
+                let deviation = value - *mean;
+                *mean += share * deviation;
+                *squares += deviation * (value - *mean);
+            }
+        });
+    }
+
     fn upload(&mut self, first_column: usize, vectors: &[f64], order: &Order, centre: Option<&[f64]>) {
         let (n, width) = (self.rows, self.width);
         assert!(vectors.len().is_multiple_of(n) && first_column + vectors.len() / n <= width, "the vectors do not fit");

@@ -1,0 +1,203 @@
+//! A kernel loaded for a target, and the accept step that all proposals share.
+
+use std::mem::swap;
+
+use super::modes::Family;
+use super::movers::{Context, Mover, State, mover};
+use super::target::Potential;
+use super::tuning::Tuning;
+use super::{Frame, Kernel, Proposal, Step, Target};
+use crate::backend::{MOST_COLUMNS, Scalars, Scratch};
+use crate::error::require;
+use crate::noise::{Noise, Stream};
+use crate::splitting::{Scheme, significant};
+use crate::{Error, Result};
+
+/// A trajectory whose energy has grown by this much has diverged.
+const DIVERGED: f64 = 1000.0;
+/// Halvings of a start's distance from the mean, in search of a finite likelihood.
+const RETREATS: usize = 40;
+
+/// One step of Metropolis and Hastings, on blocks of one width. Run it inside [`Runtime::run`](crate::runtime::Runtime::run).
+pub struct Transition {
+    proposal: Proposal,
+    frame: Frame,
+    potential: Option<Potential>,
+    mover: Box<dyn Mover>,
+    width: usize,
+    pub(super) tuning: Tuning,
+}
+
+/// What became of one chain's proposal.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Outcome {
+    /// min(1, α).
+    pub probability: f64,
+    pub accepted: bool,
+    pub diverged: bool,
+}
+
+impl Transition {
+    /// Loads and tunes `kernel`. An iteration that would diverge is refused, with its spectral radius.
+    pub fn new(
+        target: Target,
+        kernel: &Kernel,
+        target_accept: Option<f64>,
+        width: usize,
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        let (proposal, frame) = (kernel.proposal, Frame::new(target.reference(), kernel, scratch)?);
+        let potential = target.potential(&frame, width, scratch)?;
+        if let Some(loaded) = &frame.loaded {
+            let scheme = &loaded.scheme;
+            require!(
+                proposal == Proposal::Gibbs || !matches!(scheme, Scheme::Custom(_)),
+                "a custom splitting cannot precondition {proposal}, which needs draws from N(0, inv(M)); Gibbs takes it"
+            );
+            require!(
+                potential.is_none() || frame.is_symmetric(),
+                "on a posterior Gibbs needs a symmetric splitting, such as SSOR: the sampler of {scheme} is not reversible"
+            );
+            if proposal == Proposal::Gibbs {
+                loaded.check_converges(scratch)?;
+            }
+        }
+        require!(
+            potential.is_none() || proposal != Proposal::AcceleratedLangevin,
+            "AcceleratedLangevin has no accept test, so it samples Gaussians only; SplitHMC takes a posterior"
+        );
+        let tuning = Tuning::new(kernel, &frame, potential.is_none(), target_accept, scratch)?;
+        if proposal == Proposal::Ula {
+            let (h, largest) = (tuning.step.size * (1.0 + tuning.jitter), frame.problem().largest(scratch)?);
+            if h * largest >= 4.0 {
+                return Err(Error::Convergence(format!(
+                    "ULA is unstable and diverges: its spectral radius is {:.6}; step_size must be under {}",
+                    0.5 * h * largest - 1.0,
+                    significant(4.0 / largest / (1.0 + tuning.jitter))
+                )));
+            }
+        }
+        Ok(Self { proposal, mover: mover(&tuning, &frame, potential.is_some()), frame, potential, width, tuning })
+    }
+
+    /// The operators and the numbering in which it works.
+    pub fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    /// The step as given, or the best one for the Gaussian part.
+    pub fn step(&self) -> Step {
+        self.tuning.step
+    }
+
+    /// Whether the accept test can ever reject.
+    pub(super) fn can_reject(&self) -> bool {
+        self.potential.is_some() || !self.tuning.family.is_unbiased()
+    }
+
+    fn context<'a>(&'a self, scratch: &'a Scratch) -> Context<'a> {
+        Context { frame: &self.frame, potential: self.potential.as_ref(), scratch }
+    }
+
+    /// Room for a state of so many chains, all at the mean. It must be primed before it proposes.
+    pub fn state(&self, chains: usize, scratch: &Scratch) -> Result<State> {
+        let block = || scratch.backend().block(self.frame.size(), self.width);
+        let carried = (0..self.mover.carried()).map(|_| block()).collect::<Result<_>>()?;
+        Ok(State { x: block()?, chains, potential: Scalars::default(), carried, notes: Default::default() })
+    }
+
+    /// Works out the rest of a state from its position.
+    pub fn prime(&self, state: &mut State, scratch: &Scratch) -> Result<()> {
+        self.mover.prime(self.context(scratch), state)
+    }
+
+    /// Proposes `to` from a primed state, and returns each chain's log acceptance ratio.
+    pub fn propose(
+        &self,
+        from: &State,
+        step: Step,
+        noise: Noise,
+        to: &mut State,
+        scratch: &Scratch,
+    ) -> Result<Scalars> {
+        to.chains = from.chains;
+        self.mover.propose(self.context(scratch), from, step, noise, to)
+    }
+
+    /// The chains from number `first` on, at `positions` in the caller's numbering. If it `may_retreat`,
+    /// a chain whose likelihood is not finite moves towards the mean until it is.
+    pub(super) fn start(&self, first: usize, positions: &[f64], may_retreat: bool, scratch: &Scratch) -> Result<State> {
+        let (parts, mut retreats) = (&self.frame.parts, 0);
+        let mut state = self.state(positions.len() / self.frame.size(), scratch)?;
+        state.x.upload(0, positions, &parts.order, Some(&parts.mean));
+        parts.projector.as_ref().map(|projector| projector.project(&mut state.x, scratch)).transpose()?;
+        loop {
+            self.prime(&mut state, scratch)?;
+            let sum = state.notes.iter().fold(state.potential, |sum, note| sum + *note);
+            let Some(chain) = (0..state.chains).find(|&chain| !sum[chain].is_finite()) else { return Ok(state) };
+            let what = match state.potential[chain] {
+                potential if potential.is_finite() => "the gradient is not finite".into(),
+                potential => format!("the log-likelihood is {}", -potential),
+            };
+            require!(may_retreat, "{what} at the init of chain {}", first + chain);
+            require!(
+                retreats <= RETREATS,
+                "{what} at the start of chain {}, and at the prior's mean; give an init where it is finite",
+                first + chain
+            );
+            let share = if retreats < RETREATS { 0.5 } else { 0.0 };
+            state.x.combine(Some(Scalars::from_fn(|chain| if sum[chain].is_finite() { 1.0 } else { share })), &[]);
+            retreats += 1;
+        }
+    }
+
+    /// Proposes into `spare`, and moves the chains that accept. They are those from number `first` on.
+    pub(super) fn advance(
+        &self,
+        (first, state): (usize, &mut State),
+        step: Step,
+        stream: Stream,
+        spare: &mut State,
+        scratch: &Scratch,
+    ) -> Result<[Outcome; MOST_COLUMNS]> {
+        let log_ratio = self.propose(state, step, Noise::new(stream.child(0), first as u64), spare, scratch)?;
+        let (chains, uniforms) = (state.chains, stream.child(1));
+        let is_adjusted = self.proposal != Proposal::Ula && self.tuning.family != Family::Momentum;
+        let mut outcomes = [Outcome::default(); MOST_COLUMNS];
+        for (chain, outcome) in outcomes[..chains].iter_mut().enumerate() {
+            // From a finite state, a ratio of +∞ is an overflow too.
+            let (log, failed) = (log_ratio[chain], !(log_ratio[chain] < f64::INFINITY));
+            let left_support = spare.potential[chain] == f64::INFINITY;
+            if !is_adjusted && !log.is_finite() {
+                return Err(Error::Convergence(format!(
+                    "chain {} of {} diverged to numbers that are not finite, and it has no accept test to reject \
+                     them: the step is unstable, or the likelihood returned NaN",
+                    first + chain,
+                    self.proposal
+                )));
+            }
+            let probability = if failed { 0.0 } else { log.min(0.0).exp() };
+            let accepted = !is_adjusted || uniforms.uniform((first + chain) as u64) < probability;
+            let blew_up = is_adjusted && self.proposal.has_count() && log < -DIVERGED;
+            *outcome = Outcome { probability, accepted, diverged: (failed || blew_up) && !left_support };
+        }
+        if outcomes.iter().any(|outcome| outcome.accepted) {
+            swap(state, spare);
+            let rejected: [bool; MOST_COLUMNS] =
+                std::array::from_fn(|chain| chain < chains && !outcomes[chain].accepted);
+            if rejected.contains(&true) {
+                restore(state, spare, &rejected);
+            }
+        }
+        Ok(outcomes)
+    }
+}
+
+/// Puts the chains that `mask` picks back as they were in `old`.
+fn restore(state: &mut State, old: &State, mask: &[bool]) {
+    let pick = |new: Scalars, old: Scalars| Scalars::from_fn(|chain| if mask[chain] { old[chain] } else { new[chain] });
+    state.x.copy_columns(&old.x, mask);
+    state.carried.iter_mut().zip(&old.carried).for_each(|(new, old)| new.copy_columns(old, mask));
+    state.potential = pick(state.potential, old.potential);
+    state.notes = std::array::from_fn(|k| pick(state.notes[k], old.notes[k]));
+}

@@ -1,0 +1,6 @@
+//! Posteriors.
+
+pub mod likelihood;
+mod posterior;
+
+pub use posterior::Posterior;

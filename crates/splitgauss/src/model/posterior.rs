@@ -1,0 +1,62 @@
+//! A Gaussian prior with a likelihood.
+
+use std::sync::Arc;
+
+use super::likelihood::Likelihood;
+use crate::error::require;
+use crate::{Csr, Gaussian, Result};
+
+/// The density ∝ prior(x) · exp ℓ(Bx + offset). Cloning is cheap.
+#[derive(Clone)]
+pub struct Posterior {
+    prior: Gaussian,
+    likelihood: Arc<dyn Likelihood>,
+    design: Arc<Csr>,
+    offset: Arc<Vec<f64>>,
+}
+
+impl Posterior {
+    /// With no `design`, B is the identity. `offset` is one number for all rows of B, or one for each.
+    pub fn new(prior: Gaussian, likelihood: Arc<dyn Likelihood>, design: Option<Csr>, offset: &[f64]) -> Result<Self> {
+        let n = prior.size();
+        let design = design.unwrap_or_else(|| Csr::from_diagonal(&vec![1.0; n]));
+        let (rows, cols) = (design.rows(), design.cols());
+        require!(cols == n, "the design has {cols} columns, and the prior has {n} unknowns");
+        require!(rows > 0, "the design has no rows");
+        if let Some((i, j, value)) = design.triplets().find(|entry| !entry.2.is_finite()) {
+            require!(false, "entry ({i}, {j}) of the design is {value}, counting from 0");
+        }
+        let observed = likelihood.size().unwrap_or(rows);
+        require!(observed == rows, "the likelihood has {observed} observations, and the predictor has {rows} rows");
+        require!(
+            [1, rows].contains(&offset.len()),
+            "the offset has length {}, and the predictor has {rows} rows",
+            offset.len()
+        );
+        if let Some(at) = offset.iter().position(|value| !value.is_finite()) {
+            require!(false, "entry {at} of the offset is {}, counting from 0", offset[at]);
+        }
+        let offset = Arc::new(offset.iter().copied().cycle().take(rows).collect());
+        Ok(Self { prior, likelihood, design: Arc::new(design), offset })
+    }
+
+    /// The prior.
+    pub fn prior(&self) -> &Gaussian {
+        &self.prior
+    }
+
+    /// The likelihood.
+    pub fn likelihood(&self) -> &Arc<dyn Likelihood> {
+        &self.likelihood
+    }
+
+    /// B.
+    pub fn design(&self) -> &Csr {
+        &self.design
+    }
+
+    /// The offset of each row of B.
+    pub fn offset(&self) -> &[f64] {
+        &self.offset
+    }
+}

@@ -1,0 +1,89 @@
+"""Markov chains on a Gaussian or a posterior."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _convert, _core, _progress
+from ._convert import Doubles, RngLike
+from ._errors import InputError
+from ._gaussian import Gaussian
+from ._posterior import Posterior
+from ._trace import Trace
+from .kernels import Gibbs, Kernel
+from .splittings import Splitting
+
+
+def mcmc(
+    target: Gaussian | Posterior,
+    kernel: Kernel | Splitting | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    rng: RngLike = None,
+    *,
+    keep: ArrayLike | slice | None = None,
+    warmup: int | None = None,
+    init: ArrayLike | None = None,
+    thin: int = 1,
+    target_accept: float | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Trace:
+    """Run chains side by side. Divergences, and chains that hardly move, give a `RuntimeWarning`.
+
+    Args:
+        target: A `Gaussian` or a `Posterior`.
+        kernel: One of `kernels`, or a splitting for `Gibbs`. By default `SplitHMC`, or the best that
+            products with A allow.
+        draws: The draws of each chain, after warm-up.
+        chains: The number of chains.
+        rng: A seed, a `numpy.random.Generator` (which advances) or None.
+        keep: The unknowns whose draws are kept: indices, a mask or a slice. By default all, or as many
+            evenly spaced ones as fit in 1 GB. Means and deviations cover every unknown.
+        warmup: Iterations before the first draw, in which a step that was left out adapts. By default
+            half as many as follow, from 200 to 1000; and none where chains start in equilibrium.
+        init: The start, of shape (n,) or (chains, n). By default, draws from the Gaussian or the prior.
+        thin: Iterations for each draw.
+        target_accept: The acceptance rate that a tuned step aims for; by default the best for the kernel.
+        threads: How many threads to use. No result depends on it.
+        progress: Whether to show progress; by default, as for the Gaussian.
+    """
+    if not isinstance(target, Gaussian | Posterior):
+        raise InputError(f"the target must be a splitgauss.Gaussian or Posterior, not {type(target).__name__}")
+    settings = (target if isinstance(target, Gaussian) else target.prior)._settings
+    shape = _convert.whole("chains", chains, 1), _convert.whole("draws", draws, 1)
+    run = {
+        "kernel": Gibbs(kernel) if isinstance(kernel, Splitting) else kernel,
+        "chains": shape[0],
+        "draws": shape[1],
+        "warmup": None if warmup is None else _convert.whole("warmup", warmup),
+        "thin": _convert.whole("thin", thin, 1),
+        "init": None if init is None else _starts(init, shape[0], target.size),
+        "keep": None if keep is None else _kept(keep, target.size),
+        "target_accept": _convert.optional_real("target_accept", target_accept),
+        "threads": None if threads is None else _convert.whole("threads", threads, 1),
+        "display": _progress.display(settings.progress if progress is None else progress),
+    }
+    fields = _core.run_chains(target._core, run, _convert.key(rng))
+    for message in fields.pop("warnings"):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    shapes = {"draws": (*shape, fields["kept"].size), "accepted": shape, "diverging": shape}
+    return Trace(**fields | {name: fields[name].reshape(shaped) for name, shaped in shapes.items()})
+
+
+def _starts(init: ArrayLike, chains: int, size: int) -> Doubles:
+    array = _convert.doubles("init", init)
+    if array.shape not in ((), (size,), (1, size), (chains, size)):
+        raise InputError(f"init has shape {array.shape}, not ({size},) or ({chains}, {size})")
+    return array.ravel() if array.ndim else np.full(size, array)
+
+
+def _kept(keep: ArrayLike | slice, size: int) -> list[int]:
+    index = keep if isinstance(keep, slice) else np.asarray(keep)
+    try:
+        return [] if np.size(index) == 0 else list(np.arange(size)[index].ravel().tolist())  # type: ignore[arg-type]
+    except IndexError as error:
+        raise InputError(f"keep must pick some of the {size} unknowns: {error}") from None
