@@ -4,7 +4,6 @@ python examples/published_tables.py
 """
 
 import scipy.sparse as sp
-
 import splitgauss as sg
 from splitgauss.splittings import SOR, SSOR, GaussSeidel, Jacobi, Richardson
 

@@ -6,10 +6,9 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import splitgauss as sg
 from chains import grid, own_gauss_seidel, poisson
 from scipy.sparse.linalg import aslinearoperator
-
-import splitgauss as sg
 from splitgauss import kernels as k
 from splitgauss.likelihoods import Custom
 from splitgauss.splittings import SOR, SSOR, Chebyshev, GaussSeidel, Jacobi, Multigrid, Richardson

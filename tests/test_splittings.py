@@ -12,9 +12,8 @@ import pytest
 import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
-from chains import grid, own_gauss_seidel
-
 import splitgauss as sg
+from chains import grid, own_gauss_seidel
 from splitgauss import kernels
 from splitgauss.splittings import SOR, SSOR, Chebyshev, Cholesky, Custom, GaussSeidel, Jacobi, Multigrid, Richardson
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::spectrum::probe_noise;
 use super::{Polynomial, Preconditioned, relaxation};
 use crate::backend::{Block, LevelSpec, Scratch};
-use crate::coarsen::{Coarsening, Hierarchy};
+use crate::coarsen::Hierarchy;
 use crate::error::require;
 use crate::factor::{Factor, Symbolic};
 use crate::sparse::{Csr, Order, Symmetric, Tiling};
@@ -104,9 +104,8 @@ impl Loaded {
             }
             Scheme::Multigrid => {
                 watch.begin("coarsening", 0);
-                let order = backend.order(matrix);
-                let cycle =
-                    Multigrid::new(backend, &Hierarchy::new(order.permute(matrix), Coarsening::default(), watch)?)?;
+                let (order, hierarchy) = Hierarchy::arranged(matrix, |matrix| backend.order(matrix), watch)?;
+                let cycle = Multigrid::new(backend, &hierarchy)?;
                 Ok(Self::of_cycle(scheme, order, cycle.sizes().to_vec(), Arc::new(cycle)))
             }
             Scheme::Cholesky => {

@@ -28,6 +28,9 @@ pub(super) const BREAKDOWN: f64 = 1e-11;
 const TOP_STEPS: usize = 400;
 /// These find a least eigenvalue of 1e-7 of the largest. A smaller one is overestimated.
 const MOST_STEPS: usize = 10_000;
+/// Past so many unknowns times steps, [`COARSE`] will do: in a cluster, each digit takes three times the steps.
+const FINE_WORK: usize = 20_000_000;
+const COARSE: f64 = 1e-4;
 const QUADRATURE_STEPS: usize = 48;
 /// Probes times unknowns. A sum over the spectrum is then right to half a percent.
 const PROBED_ENTRIES: usize = 100_000;
@@ -104,6 +107,7 @@ impl Preconditioned<'_> {
             if !(found.least > 0.0) {
                 return Err(not_definite());
             }
+            let tolerance = if self.size * steps.len() > FINE_WORK { tolerance.max(COARSE) } else { tolerance };
             let settled = |now: f64, before: f64| (now - before).abs() <= tolerance * now + 1e-15 * found.largest;
             let top_is_known = settled(found.largest, last.largest) || steps.len() > TOP_STEPS;
             if process.is_finished() || (settled(found.least, last.least) && top_is_known) || steps.len() > MOST_STEPS {

@@ -139,15 +139,19 @@ fn work(tuning: &Tuning, frame: &Frame, spectrum: Option<Spectrum>, gaussian: &G
         None if frame.is_identity => 0.0,
         None => return None,
     };
+    // A draw from a polynomial cycle skips its first run.
+    let is_polynomial = frame.loaded.as_ref().is_some_and(|loaded| matches!(loaded.scheme, Scheme::Chebyshev { .. }));
+    let draw = if is_polynomial { 0.5 * v } else { v };
     let (h, count) = (tuning.step.size, tuning.step.count as f64);
     Some(match tuning.family {
         Family::Gibbs | Family::Relaxed { .. } | Family::Rotation => v,
-        Family::Langevin | Family::Momentum => count * (1.0 + 2.0 * v),
-        Family::Hamiltonian | Family::Split { .. } => v + count * (1.0 + v),
+        Family::Langevin | Family::Momentum => count * (1.0 + v + draw),
+        Family::Hamiltonian => draw + count * (1.0 + v),
+        Family::Split { .. } => v + count * (1.0 + v),
         Family::Theta { theta, .. } => {
             let Spectrum { least, largest } = spectrum?;
             let shifted = Spectrum { least: 2.0 + theta * h * least, largest: 2.0 + theta * h * largest };
-            v + (1.0 + v) * (2.0 + (1e-12f64.ln() / shifted.chebyshev_rate().ln()).min(frame.size() as f64))
+            draw + (1.0 + v) * (2.0 + (1e-12f64.ln() / shifted.chebyshev_rate().ln()).min(frame.size() as f64))
         }
     })
 }
