@@ -29,7 +29,14 @@ operator = LinearOperator(problem.precision.shape, product, dtype=float)
 gaussian = sg.Gaussian(operator)
 set_up, ours = products(gaussian.prepare), products(lambda: gaussian.sample(rng=1))
 rhs = problem.factor.T @ np.random.default_rng(0).standard_normal(problem.factor.shape[0])
-theirs = products(lambda: cg(operator, rhs, rtol=1e-6))
+by_residual = products(lambda: cg(operator, rhs, rtol=1e-6))
+
+# The constant is the slowest mode. A relative error of tol/2 in a solve's sum is one of tol in that sum's variance.
+exact, errors = rhs.sum() / problem.precision.sum() * len(rhs), []
+cg(operator, rhs, rtol=1e-13, callback=lambda x: errors.append(abs(x.sum() / exact - 1)))
+by_variance = 2 + np.flatnonzero(np.array(errors) > 0.5e-6)[-1]
+
 print(gaussian.report)
-print(f"products: {set_up} in set-up, {ours} a draw; perturb-and-solve to a residual of 1e-6, {theirs} a draw")
-print(f"ratio {ours / theirs:.2f} (goal: at most 0.75)")
+print(f"products: {set_up} in set-up, and {ours} a draw")
+for theirs, rule in [(by_variance, "the same variance error"), (by_residual, "a relative residual of 1e-6")]:
+    print(f"perturb-and-solve to {rule}: {theirs} a draw, a ratio of {ours / theirs:.2f} (goal: at most 0.75)")

@@ -107,6 +107,43 @@ def test_a_splitting_serves_as_the_method(method, prior, seed):
     assert left @ dense.precision @ left <= gaussian.report.covariance_error * (slowest @ dense.precision @ slowest)
 
 
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        None,
+        sg.kernels.Gibbs(sg.splittings.SSOR()),
+        sg.kernels.Gibbs(sg.splittings.Multigrid()),
+        sg.kernels.MALA(),
+        sg.kernels.MALA(preconditioner=sg.splittings.Jacobi()),
+        sg.kernels.Theta(1.0, 0.7),
+        sg.kernels.CN(1.0),
+        sg.kernels.CNL(1.0),
+        sg.kernels.PCN(),
+        sg.kernels.PCNL(),
+        sg.kernels.Independence(),
+        sg.kernels.HMC(0.3, 4),
+        sg.kernels.RotationHMC(),
+        sg.kernels.SplitHMC(preconditioner=sg.splittings.SSOR()),
+        sg.kernels.AcceleratedLangevin(),
+    ],
+    ids=repr,
+)
+def test_conditions_hold_in_every_kernel(kernel):
+    precision, rows = (
+        sp.block_diag([path(5), path(3), [[0]]]),
+        np.array([[1.0, 2, 0, 0, 0, 0, 0, 0, 0], [0, 0, 1, 0, -3, 0, 0, 0, 0]]),
+    )
+    gaussian = sg.Gaussian(precision, np.arange(9.0), null_space="components", method="ssor", threads=1).constrain(
+        rows, [1, 2]
+    )
+    mean, covariance, *_ = Dense.of(precision, np.arange(9.0)).constrain(rows, [1, 2]).solve()
+    draws = sg.mcmc(gaussian, kernel, draws=1500, chains=8, rng=1).draws.reshape(-1, 9)
+    assert_allclose(draws @ np.c_[rows.T, [0, 0, 0, 0, 0, 1, 1, 1, 0], np.eye(9)[8]] - [1, 2, 0, 0], 0, atol=1e-8)
+    # With 1,000 effective draws or more, each bound is over four standard errors.
+    assert_allclose(draws.mean(axis=0), mean, atol=0.14 * covariance.max() ** 0.5)
+    assert_allclose(np.cov(draws.T), covariance, atol=0.2 * covariance.max())
+
+
 def test_a_custom_splitting_serves_its_own_matrix_only():
     matrix = tridiagonal(3).toarray()
     gibbs = sg.splittings.Custom(lambda r: la.solve(np.tril(matrix), r), lambda rng: 2**0.5 * rng.standard_normal(3))

@@ -80,7 +80,7 @@ def _preconditioner(like: Any) -> Matrix | None:
 
 
 def stored(value: Any) -> Any:
-    """The core's fields with each matrix as a plain tuple of arrays, so that a pickle depends on no class of SciPy's."""
+    """The core's fields with each matrix as a plain tuple of arrays, so that a pickle needs no class of SciPy's."""
     if sp.issparse(value):
         return tuple(_convert.matrix("a matrix", value))
     if isinstance(value, dict):

@@ -21,6 +21,7 @@ from .splittings import Splitting
 
 _PICKLE_VERSION = 1
 
+Core: TypeAlias = _core.Gaussian
 Recipe: TypeAlias = "tuple[Callable[..., Gaussian], tuple[Any, ...]]"
 NullSpaceLike: TypeAlias = "MatrixLike | Literal['components'] | None"
 
@@ -267,14 +268,14 @@ class Gaussian:
         return states
 
     @classmethod
-    def _from_core(cls, core: _core.Gaussian, settings: Settings, recipe: Recipe | None = None) -> Gaussian:
+    def _from_core(cls, core: Core, settings: Settings, recipe: Recipe | None = None) -> Gaussian:
         """Wrap a Gaussian that the core made. A pickle calls `recipe` to get its root back."""
         gaussian = object.__new__(cls)
         gaussian._core, gaussian._settings = core, settings
         gaussian._recipe = recipe if core.has_root() else None
         return gaussian
 
-    def _derive(self, core: _core.Gaussian) -> Gaussian:
+    def _derive(self, core: Core) -> Gaussian:
         return self._from_core(core, self._settings, self._recipe)
 
     def __repr__(self) -> str:

@@ -8,21 +8,27 @@
 //! ```
 //!
 //! β = 0 is the method of Leimkuhler and Matthews (2013). The error of a variance falls by β a step.
+//!
+//! A run from rest gives its early noise other weights, which make each variance (1 − Q(λ))/λ, where Q is the
+//! Chebyshev polynomial of degree 2k + 1 with Q(0) = 1. No method with k products has a smaller error. The noise
+//! wⱼ of step j reaches the end through a Chebyshev polynomial of the second kind, and matching terms gives
+//!
+//! ```text
+//! Var wⱼ ∝ 1,  1 − β + β²,  then (1 − β)(1 − β²ʲ⁻¹);    Cov(wⱼ, wⱼ₊₁) ∝ (1 + β)/2,  then (1 − β)(1 − β²ʲ)/2
+//! ```
 
 use std::mem::swap;
 
 use crate::Result;
-use crate::backend::{Block, Lease, Scratch};
+use crate::backend::{Block, Scratch};
 use crate::noise::Noise;
 use crate::splitting::{Operator, Preconditioner};
 
-/// α and β are set for a range wider by this share at each end. At the very ends the recurrence has
-/// a double root, and its error would be k² βᵏ.
+/// A chain's α and β are set for a range wider by this share at each end. At the very ends the recurrence has
+/// a double root, and its error would be k² βᵏ. A run needs less, and at the top only.
 const MARGIN: f64 = 0.05;
-/// The error's envelope is smooth in λ and largest near the ends, so few points find its maximum.
-const GRID: usize = 64;
 
-/// The recurrence's coefficients.
+/// The recurrence, as a Markov chain on (xₖ, xₖ₋₁, eₖ) for centred x. Its equilibrium is exact.
 #[derive(Clone, Copy, Debug)]
 pub struct Recurrence {
     /// α.
@@ -31,19 +37,18 @@ pub struct Recurrence {
     pub beta: f64,
     /// 1 − β, with all its digits.
     friction: f64,
-    /// The bottom of the widened range.
-    bottom: f64,
-    /// The top of the widened range.
-    top: f64,
 }
 
 impl Recurrence {
-    /// Those for a spectrum of VA inside [`lower`, `upper`].
+    /// That for a spectrum of VA inside [`lower`, `upper`].
     pub fn new(lower: f64, upper: f64) -> Self {
-        let (bottom, top) = (lower * (1.0 - MARGIN), upper * (1.0 + MARGIN));
+        Self::spanning(lower * (1.0 - MARGIN), upper * (1.0 + MARGIN))
+    }
+
+    fn spanning(bottom: f64, top: f64) -> Self {
         let (low, high) = (bottom.sqrt(), top.sqrt());
         let (alpha, beta) = (4.0 / (high + low).powi(2), ((high - low) / (high + low)).powi(2));
-        Self { alpha, beta, friction: alpha * low * high, bottom, top }
+        Self { alpha, beta, friction: (alpha * low * high).min(1.0) }
     }
 
     /// Takes a step from (xₖ, xₖ₋₁, eₖ). From rest at zero it needs no `operator`.
@@ -51,12 +56,24 @@ impl Recurrence {
         &self,
         operator: Option<&dyn Operator>,
         preconditioner: &dyn Preconditioner,
-        [x, previous, e]: [&mut Block; 3],
+        state: [&mut Block; 3],
         noise: Noise,
         scratch: &Scratch,
     ) -> Result<()> {
-        let Self { alpha, beta, friction, .. } = *self;
-        let (deviation, mut work) = ((alpha * friction / 2.0).sqrt().into(), scratch.like(x)?);
+        let weight = (self.alpha * self.friction / 2.0).sqrt();
+        self.step(operator, preconditioner, state, (noise, [weight; 2]), scratch)
+    }
+
+    /// As [`Recurrence::advance`], with these weights on the old noise and the new.
+    fn step(
+        &self,
+        operator: Option<&dyn Operator>,
+        preconditioner: &dyn Preconditioner,
+        [x, previous, e]: [&mut Block; 3],
+        (noise, [old, new]): (Noise, [f64; 2]),
+        scratch: &Scratch,
+    ) -> Result<()> {
+        let (Self { alpha, beta, .. }, mut work) = (*self, scratch.like(x)?);
         if let Some(operator) = operator {
             let mut gradient = scratch.like(x)?;
             operator.apply(x, &mut gradient, scratch)?;
@@ -64,44 +81,36 @@ impl Recurrence {
             previous.combine(Some((-beta).into()), &[((1.0 + beta).into(), x), ((-alpha).into(), &work)]);
         }
         preconditioner.draw(noise, &mut work, scratch)?;
-        previous.combine(Some(1.0.into()), &[(deviation, e), (deviation, &work)]);
+        previous.combine(Some(1.0.into()), &[(old.into(), e), (new.into(), &work)]);
         swap(e, &mut *work);
         swap(x, previous);
         Ok(())
     }
 
-    /// c such that the relative error in this mode's variance after k steps is at most c βᵏ.
-    ///
-    /// The start enters xₖ as hₖ x₀ − β hₖ₋₁ x₋₁ + s hₖ₋₁ e₀, with hₖ = β^(k/2) sin((k + 1)θ)/sin θ. A run lacks
-    /// the variance that this has in equilibrium, and a run from a draw gains (hₖ − β hₖ₋₁)² in its place.
-    /// Both are quadratic forms in the sine and cosine of kθ.
-    fn envelope(&self, lambda: f64) -> f64 {
-        let Self { alpha, beta, friction, bottom, top } = *self;
-        let (root, step, share) = (beta.sqrt(), alpha * lambda, (lambda - bottom) / (top - bottom));
-        let (cos, sin) = (1.0 - 2.0 * share, 2.0 * (share * (1.0 - share)).sqrt());
-        let noise = step * friction / 2.0;
-        // 1 less the correlation of successive states.
-        let gap = (step - noise) / (1.0 + beta);
-        // In hₖ − β hₖ₋₁ = a cos kθ + b sin kθ and hₖ₋₁ = c sin kθ, with a = 1 and β^(k/2) left out.
-        let (b, c) = ((cos - root) / sin, 1.0 / (root * sin));
-        let cross = beta * gap + noise;
-        let own = noise + 2.0 * beta * cross;
-        let largest = |xx: f64, xy: f64, yy: f64| (xx + yy).abs() / 2.0 + ((xx - yy) / 2.0).hypot(xy);
-        let (xy, yy) = (cross * c, 2.0 * cross * b * c + own * c * c);
-        largest(0.0, xy, yy).max(largest(1.0, b + xy, b * b + yy))
-    }
-
-    fn worst_envelope(&self, lower: f64, upper: f64) -> f64 {
-        let at = |point: usize| (point as f64 / GRID as f64 * std::f64::consts::FRAC_PI_2).sin().powi(2);
-        (0..=GRID).map(|point| self.envelope(lower + at(point) * (upper - lower))).fold(0.0, f64::max)
-    }
-
     fn log_beta(&self) -> f64 {
-        (-self.friction).ln_1p()
+        if self.beta < 0.5 { self.beta.ln() } else { (-self.friction).ln_1p() }
+    }
+
+    /// What is added to Var w₁ so that the noise's covariance stays positive definite however long the run is.
+    fn excess(&self) -> f64 {
+        (self.beta / 2.0 - 0.25).max(0.0) * self.friction * self.friction
+    }
+
+    /// The weights of eⱼ₋₁ and eⱼ in each wⱼ, up to a common factor: the Cholesky factor of their covariance.
+    fn weights(self) -> impl Iterator<Item = (f64, f64)> {
+        let Self { beta, friction, .. } = self;
+        let settled = move |power: f64| -friction * (power * self.log_beta()).exp_m1();
+        let second = ((1.0 + beta) / 2.0, (0.75 * friction * friction + self.excess()).sqrt());
+        let later = (2u64..).scan(second.1, move |own, step| {
+            let shared = settled(2.0 * step as f64 - 2.0) / 2.0 / *own;
+            *own = (settled(2.0 * step as f64 - 1.0) - shared * shared).sqrt();
+            Some((shared, *own))
+        });
+        [(0.0, 1.0), second].into_iter().chain(later)
     }
 }
 
-/// A run of a fixed number of steps from rest.
+/// A run of a fixed number of steps from rest, which makes an independent draw. The first step takes no product.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Langevin {
     /// l, which is positive.
@@ -115,71 +124,50 @@ pub struct Langevin {
 impl Langevin {
     /// The shortest run whose [`Langevin::truncation`] is at most `tol`.
     pub fn within(lower: f64, upper: f64, tol: f64) -> Self {
-        let coefficients = Recurrence::new(lower, upper);
-        let steps = (tol / coefficients.worst_envelope(lower, upper)).ln() / coefficients.log_beta();
-        Self { lower, upper, steps: if steps.is_finite() { steps.ceil().max(1.0) as usize } else { usize::MAX } }
+        let mut run = Self { lower, upper, steps: 1 };
+        let log_beta = run.recurrence().log_beta();
+        while !(run.truncation() <= tol) && run.steps < usize::MAX {
+            let more = ((tol / run.truncation()).ln() / log_beta).floor();
+            run.steps = run.steps.saturating_add(if more.is_finite() { more.max(1.0) as usize } else { usize::MAX });
+        }
+        run
     }
 
-    /// The largest relative error in any variance, for a run from the mean or from an exact draw.
+    /// The largest relative error in any variance.
     pub fn truncation(&self) -> f64 {
-        let coefficients = Recurrence::new(self.lower, self.upper);
-        coefficients.worst_envelope(self.lower, self.upper) * (self.steps as f64 * coefficients.log_beta()).exp()
+        let (recurrence, steps) = (self.recurrence(), self.steps as f64);
+        let power = |exponent: f64| (exponent * recurrence.log_beta()).exp();
+        // A bound on αλ times the square of the polynomial that carries the excess to the end.
+        let carried = recurrence.alpha * self.lower * steps * steps + 1.0 + (self.upper - self.lower) / self.margin();
+        2.0 * power(steps - 0.5) / (1.0 + power(2.0 * steps - 1.0)) + recurrence.excess() * carried * power(steps - 2.0)
     }
 
-    /// Runs from `start`, or from zero, into `out`.
+    /// Runs into `out`.
     pub fn run(
         &self,
         operator: &dyn Operator,
         preconditioner: &dyn Preconditioner,
-        start: Option<&Block>,
         noise: Noise,
         out: &mut Block,
         scratch: &Scratch,
     ) -> Result<()> {
-        let mut x = scratch.like(out)?;
-        x.copy_from(start);
-        let mut chain = LangevinChain::new(self.lower, self.upper, x, scratch)?;
-        chain.is_zero = start.is_none();
-        (0..self.steps as u64).try_for_each(|step| chain.advance(operator, preconditioner, noise.child(step)))?;
-        swap(out, &mut *chain.x);
+        let (recurrence, mut previous, mut e) = (self.recurrence(), scratch.like(out)?, scratch.like(out)?);
+        [&mut *out, &mut previous, &mut e].into_iter().for_each(|block| block.copy_from(None));
+        let tail = ((2.0 * self.steps as f64 - 1.0) * recurrence.log_beta()).exp();
+        let scale = (recurrence.alpha / (1.0 + tail)).sqrt();
+        for (step, (shared, own)) in (0..self.steps as u64).zip(recurrence.weights()) {
+            let (state, noise) =
+                ([&mut *out, &mut previous, &mut e], (noise.child(step), [scale * shared, scale * own]));
+            recurrence.step((step > 0).then_some(operator), preconditioner, state, noise, scratch)?;
+        }
         Ok(())
     }
-}
 
-/// The recurrence as a Markov chain on (xₖ, xₖ₋₁, eₖ), for centred x. Its equilibrium is exact.
-pub struct LangevinChain<'a> {
-    coefficients: Recurrence,
-    scratch: &'a Scratch<'a>,
-    x: Lease<'a>,
-    previous: Lease<'a>,
-    e: Lease<'a>,
-    /// Whether x is known to be zero, which saves a product.
-    is_zero: bool,
-}
-
-impl<'a> LangevinChain<'a> {
-    /// A chain at rest at `start`, for a spectrum of VA inside [`lower`, `upper`].
-    pub fn new(lower: f64, upper: f64, start: Lease<'a>, scratch: &'a Scratch) -> Result<Self> {
-        let (mut previous, mut e) = (scratch.like(&start)?, scratch.like(&start)?);
-        previous.copy_from(Some(&start));
-        e.copy_from(None);
-        Ok(Self { coefficients: Recurrence::new(lower, upper), scratch, x: start, previous, e, is_zero: false })
+    fn margin(&self) -> f64 {
+        (MARGIN * self.upper).min(10.0 * self.lower)
     }
 
-    /// Takes a step. Each needs its own `noise`.
-    pub fn advance(
-        &mut self,
-        operator: &dyn Operator,
-        preconditioner: &dyn Preconditioner,
-        noise: Noise,
-    ) -> Result<()> {
-        let operator = (!std::mem::take(&mut self.is_zero)).then_some(operator);
-        let state = [&mut *self.x, &mut *self.previous, &mut *self.e];
-        self.coefficients.advance(operator, preconditioner, state, noise, self.scratch)
-    }
-
-    /// xₖ.
-    pub fn position(&self) -> &Block {
-        &self.x
+    fn recurrence(&self) -> Recurrence {
+        Recurrence::spanning(self.lower, self.upper + self.margin())
     }
 }

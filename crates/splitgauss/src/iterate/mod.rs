@@ -16,7 +16,7 @@ pub use cg::ConjugateGradients;
 pub use chebyshev::Chebyshev;
 pub use krylov::Krylov;
 pub use lanczos::Lanczos;
-pub use langevin::{Langevin, LangevinChain, Recurrence};
+pub use langevin::{Langevin, Recurrence};
 pub use loaded::Loaded;
 pub use polynomial::Polynomial;
 pub use rate::Rate;

@@ -116,11 +116,15 @@ fn langevin_keeps_the_stated_error_with_little_to_spare() {
         builder().preconditioner(lattice(&[6, 5], 0.3, 2)).build(),
         builder().constraints(random_rows(2, 30, 1), vec![0.0; 2]).build(),
         intrinsic.build(),
+        Gaussian::builder(lattice(&[8], 1e-3, 1)).method(Method::Langevin).build(),
     ];
     for gaussian in gaussians.map(Result::unwrap) {
         let (truth, report) = (truth(&gaussian), gaussian.report().unwrap());
         let (error, stated) = (draw_error(&gaussian, &truth), report.covariance_error);
-        assert!(stated / 100.0 < error && error <= stated && stated <= report.tol, "{error:e} against {stated:e}");
+        assert!(
+            stated / 10.0 < error && error <= stated * (1.0 + 1e-4) && stated <= report.tol,
+            "{error:e} against {stated:e}"
+        );
     }
 }
 
