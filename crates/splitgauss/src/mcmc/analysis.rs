@@ -147,7 +147,7 @@ fn work(tuning: &Tuning, frame: &Frame, spectrum: Option<Spectrum>, gaussian: &G
         Family::Gibbs | Family::Relaxed { .. } | Family::Rotation => v,
         Family::Langevin | Family::Momentum => count * (1.0 + v + draw),
         Family::Hamiltonian => draw + count * (1.0 + v),
-        Family::Split { .. } => v + count * (1.0 + v),
+        Family::Split { .. } => count * (1.0 + v) - 1.0,
         Family::Theta { theta, .. } => {
             let Spectrum { least, largest } = spectrum?;
             let shifted = Spectrum { least: 2.0 + theta * h * least, largest: 2.0 + theta * h * largest };

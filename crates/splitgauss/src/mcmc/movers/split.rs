@@ -7,13 +7,14 @@
 //! v ← v − (h/2) Wg,   v ← v − (h/2) VAx,   x ← x + hv,   v ← v − (h/2) VAx,   v ← v − (h/2) Wg
 //! ```
 //!
-//! The kicks at one position fuse into VAx + Wg = V(g + A(x − qVg)), so that it costs two cycles.
+//! The kicks at one position fuse into VAx + Wg = V(g + A(x − qVg)), so that it costs two cycles. The
+//! draw of v fuses with the first of them, since a noisy cycle from x gives −VAx and the noise at once.
 
 use std::mem::swap;
 
 use super::{Context, Mover, State, all_lost, drift, kinetic_change};
 use crate::Result;
-use crate::backend::Scalars;
+use crate::backend::{Block, Scalars};
 use crate::mcmc::Step;
 use crate::mcmc::modes::substeps_for;
 use crate::noise::Noise;
@@ -85,30 +86,43 @@ impl Mover for Split {
         let (substeps, h) = if self.by_angle { substeps_for(step.size) } else { (1, step.size) };
         let strength = if self.by_angle { step.size / (step.size / substeps as f64).sin() } else { 1.0 };
         let (q, total, like) = (0.25 * h * h, step.count * substeps, || cx.scratch.like(&from.x));
-        let (mut v, mut force, mut push, mut kinetic) = (like()?, like()?, like()?, Scalars::default());
-        cx.frame.cycle().cycle(Input::default(), PassNoise::new(noise, q, 1.0 - q), &mut v, cx.scratch)?;
-        // The part of a half kick's energy that does not depend on v: (h²/8) gᵀWg.
-        let half_kick = |at: &State| (at.notes[0] - at.notes[2] * q) * (0.5 * q * strength * strength);
+        let (mut v, mut force, mut shifted, mut kinetic) = (like()?, like()?, like()?, Scalars::default());
+        // The energy of a half kick at either end, where `sign` is 1 before the last kick and −1 after the first.
+        let end = |at: &State, v: &Block, sign: f64| {
+            let ([gu, xau, uau], Some(g)) = (at.notes, at.carried.first()) else { return Scalars::default() };
+            (((gu - uau * q) * (0.5 * strength) + xau) * (q * sign) - v.dot(g) * (0.5 * h)) * strength
+        };
         for k in 0..total {
-            let (at, kick) = if k == 0 { (from, 0.5 * h) } else { (&*to, h) };
-            match &at.carried[..] {
-                [g, u] if k % substeps == 0 => {
-                    push.assign(&[(1.0.into(), &at.x), ((-q * strength).into(), u)]);
-                    cx.a(&push, &mut force)?;
-                    force.update(1.0, strength, g);
-                    cx.v(&force, &mut push)?;
-                    let fixed = if k == 0 { half_kick(at) } else { g.dot(&push) * (2.0 * q * strength) };
-                    kinetic = kinetic + fixed - v.dot(g) * (kick * strength);
-                    if all_lost(kinetic, from.chains) {
-                        return Ok(kinetic);
-                    }
-                }
-                _ => {
-                    cx.a(&at.x, &mut force)?;
-                    cx.v(&force, &mut push)?;
-                }
+            let at = if k == 0 { from } else { &*to };
+            let g = at.carried.first().filter(|_| k % substeps == 0);
+            if g.is_some() {
+                shifted.assign(&[(1.0.into(), &at.x), ((-q * strength).into(), &at.carried[1])]);
             }
-            v.update(1.0, -kick, &push);
+            let z = if g.is_some() { &*shifted } else { &at.x };
+            if k == 0 {
+                if let Some(g) = g {
+                    force.assign(&[((-strength).into(), g)]);
+                }
+                let input = Input { x: Some(z), rhs: g.map(|_| &*force) };
+                let noise = PassNoise::new(noise, 1.0, (1.0 - q) / q.max(f64::MIN_POSITIVE));
+                cx.frame.cycle().cycle(input, noise, &mut v, cx.scratch)?;
+                v.update(0.5 * h, -0.5 * h, z);
+                kinetic = end(at, &v, -1.0);
+            } else {
+                cx.a(z, &mut force)?;
+                if let Some(g) = g {
+                    force.update(1.0, strength, g);
+                }
+                let push = &mut shifted;
+                cx.v(&force, push)?;
+                if let Some(g) = g {
+                    kinetic = kinetic + (g.dot(push) * (2.0 * q) - v.dot(g) * h) * strength;
+                }
+                v.update(1.0, -h, push);
+            }
+            if all_lost(kinetic, from.chains) {
+                return Ok(kinetic);
+            }
             drift((k == 0).then_some(from), h, &v, to);
             if k + 1 == total {
                 self.prime(cx, to)?;
@@ -116,9 +130,6 @@ impl Mover for Split {
                 cx.phi_with_gradient(to)?;
             }
         }
-        if let Some(g) = to.carried.first() {
-            kinetic = kinetic + half_kick(to) + (to.notes[1] * q - v.dot(g) * (0.5 * h)) * strength;
-        }
-        Ok(from.potential - to.potential - kinetic)
+        Ok(from.potential - to.potential - kinetic - end(to, &v, 1.0))
     }
 }
