@@ -173,7 +173,7 @@ def plot(rows, picture):
             )
         axes.set(xlabel=label, ylabel="effective draws a second, slowest mode", title=title)
         axes.grid(alpha=0.3)
-        axes.legend(fontsize=8, frameon=False, loc="lower left")
+        axes.legend(fontsize=8, handlelength=4, frameon=False, loc="lower left")
     figure.savefig(picture, dpi=100)
 
 
