@@ -1,10 +1,11 @@
 """Draws from very large Gaussians given by a precision matrix."""
 
-from . import kernels, likelihoods, splittings
+from . import kernels, likelihoods, models, plot, splittings
 from ._analysis import Analysis, analyze
 from ._core import __version__
+from ._domains import Grid, Mesh
 from ._errors import ConvergenceError, DeviceError, InputError, NotPositiveDefiniteError
-from ._files import read_matrix
+from ._files import read_graph, read_matrix
 from ._gaussian import Gaussian
 from ._mcmc import mcmc
 from ._posterior import Posterior
@@ -20,7 +21,9 @@ __all__ = [
     "Diagnostics",
     "Estimate",
     "Gaussian",
+    "Grid",
     "InputError",
+    "Mesh",
     "NotPositiveDefiniteError",
     "Posterior",
     "Report",
@@ -33,6 +36,9 @@ __all__ = [
     "kernels",
     "likelihoods",
     "mcmc",
+    "models",
+    "plot",
+    "read_graph",
     "read_matrix",
     "solve",
     "splittings",

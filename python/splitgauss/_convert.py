@@ -111,8 +111,16 @@ def key(rng: RngLike) -> int:
 
 def optional_real(name: str, value: Any) -> float | None:
     """A real number, or None for one that is to be tuned."""
-    if value is None:
-        return None
+    return None if value is None else number(name, value)
+
+
+def numbers(name: str, values: ArrayLike) -> list[float]:
+    """One real number, or a few."""
+    return [float(value) for value in doubles(name, values).flat]
+
+
+def number(name: str, value: Any) -> float:
+    """A real number."""
     array = doubles(name, value)
     if array.ndim:
         raise InputError(f"{name} must be a number, not an array of shape {array.shape}")

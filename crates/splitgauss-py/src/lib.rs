@@ -2,10 +2,12 @@
 
 mod arrays;
 mod description;
+mod domains;
 mod errors;
 mod files;
 mod gaussian;
 mod mcmc;
+mod models;
 mod observer;
 mod operator;
 mod posterior;
@@ -26,6 +28,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<gaussian::Options>()?;
     module.add_function(wrap_pyfunction!(gaussian::exceedance, module)?)?;
     module.add_function(wrap_pyfunction!(gaussian::quantile, module)?)?;
+    models::register(module)?;
+    module.add_function(wrap_pyfunction!(files::read_graph, module)?)?;
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::check_splitting, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::solve, module)?)?;
