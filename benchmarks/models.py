@@ -45,11 +45,12 @@ timed("projecting, search tree included", lambda: mesh.projector(points))
 timed("meshing around the points", lambda: sg.Mesh.around(points, 1.075 / size**0.5, 0))
 timed("set-up through the square root", prior.prepare)
 timed("16 draws through it", lambda: prior.sample(16, rng=1))
-squared = sg.Gaussian(prior.precision, method="multigrid", tol=1e-3, progress=False)
+sites = mesh.projector(points[: size // 25])
+precision = prior.observe(sites, np.zeros(size // 25), noise_sd=0.1).precision
 prior = None  # frees its set-up
-timed("multigrid set-up for the precision", squared.prepare)
+timed("multigrid set-up for the posterior", sg.Gaussian(precision, method="multigrid", progress=False).prepare)
 
 building = seconds["checking the mesh"] + seconds["building the precision"]
-slowest = max(building, seconds["projecting, search tree included"]) / seconds["multigrid set-up for the precision"]
+slowest = max(building, seconds["projecting, search tree included"]) / seconds["multigrid set-up for the posterior"]
 print(f"the slower of building and projecting takes {slowest:.2f} of the set-up; the goal is under 1")
 sys.exit(slowest >= 1)

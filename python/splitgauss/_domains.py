@@ -176,7 +176,7 @@ class Mesh(Domain):
 def _vertex_numbers(cells: ArrayLike) -> NDArray[np.int64]:
     """Whole numbers, which may have been read from a file as floats."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu" and cells.ndim == 2:
-        return np.require(cells, np.int64, "CAE")
+        return np.require(cells, np.int64, ["C", "A", "E"])
     array = _convert.doubles("cells", cells)
     if array.ndim != 2:
         raise InputError(f"cells must have one cell in each row, not shape {array.shape}")

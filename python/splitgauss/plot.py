@@ -77,7 +77,7 @@ def _grid(ax: Axes, grid: Grid, values: Doubles, style: dict[str, Any]) -> Any:
 
 def _mesh(ax: Any, mesh: Mesh, values: Doubles, style: dict[str, Any]) -> Any:
     from matplotlib.collections import LineCollection
-    from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
+    from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection  # type: ignore[import-untyped]
 
     vertices, cells = mesh.vertices, mesh.cells
     if vertices.shape[1] == 1:

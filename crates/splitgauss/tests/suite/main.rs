@@ -6,6 +6,7 @@ mod cycles;
 mod exact;
 mod gaussian;
 mod matrices;
+mod models;
 mod noise;
 mod proposals;
 mod sparse;
