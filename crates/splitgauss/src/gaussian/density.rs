@@ -11,7 +11,7 @@ use crate::factor;
 use crate::{Error, Result};
 
 /// What a factor may cost in place of quadrature, in the cost model's units for each entry of the precision.
-const FACTOR_BUDGET: f64 = 10_000.0;
+const FACTOR_BUDGET: f64 = 2_000.0;
 /// A factor that costs less than this is always worth its exactness.
 const TRIFLE: f64 = 2e7;
 /// A point is on a constraint if it meets it to this share of its terms.

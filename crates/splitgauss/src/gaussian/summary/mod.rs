@@ -13,8 +13,11 @@ use crate::error::require;
 use crate::noise::Stream;
 use crate::sparse::Csr;
 
-/// What a factor may cost, for each draw that it saves and each entry of the precision, in the cost model's units.
-const FACTOR_BUDGET: f64 = 30.0;
+/// What a factor may cost, for each draw that it saves and each entry that a draw visits, in the cost model's units.
+/// With its inversion it then costs about twice what the draws would.
+const FACTOR_BUDGET: f64 = 0.3;
+/// The work of a draw through a builder's root, which its report does not show, in units of the precision's entries.
+const ROOT_WORK: f64 = 30.0;
 /// A factor that costs less than this is always worth its exactness.
 const TRIFLE: f64 = 1e8;
 
@@ -116,7 +119,9 @@ impl Gaussian {
         let few_rows = 2.0 * rows <= draws && (is_auto || self.factor()?.is_some());
         let has_entries = !matches!(spec.of, Some(Design::MatrixFree(_)));
         if has_entries && !(few_rows && spec.of.is_some()) {
-            let budget = (FACTOR_BUDGET * draws * self.system.nnz() as f64).max(TRIFLE);
+            let report = self.report()?;
+            let work = if report.by_root { ROOT_WORK } else { report.work() };
+            let budget = (FACTOR_BUDGET * draws * work * self.system.nnz() as f64).max(TRIFLE);
             if let Some(factored) = self.factored(if is_auto { budget } else { 0.0 })? {
                 let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
                 return factored.run(|prepared, watch| exact::by_inversion(&factored, prepared, rows, watch).map(Some));
