@@ -33,7 +33,17 @@ pub(super) fn minimise(
         entries(row).for_each(|(&column, _)| gradient[column as usize] = 0.0);
         for (neighbour, value) in matrix.entries(row) {
             let value = value * smooth[neighbour];
-            entries(neighbour).for_each(|(&column, weight)| gradient[column as usize] += value * weight.get());
+            let range = starts[neighbour]..starts[neighbour + 1];
+            // Loading four places before adding to any lets the additions overlap.
+            let ((places, last_places), (shares, last_shares)) =
+                (columns[range.clone()].as_chunks::<4>(), values[range].as_chunks::<4>());
+            for (&places, shares) in places.iter().zip(shares) {
+                (0..4).for_each(|k| gradient[places[k] as usize] += value * shares[k].get());
+            }
+            last_places
+                .iter()
+                .zip(last_shares)
+                .for_each(|(&place, share)| gradient[place as usize] += value * share.get());
         }
         let mean = entries(row).map(|(&column, _)| gradient[column as usize]).sum::<f64>() / count as f64;
         let step = omega / (matrix.diagonal()[row] * smooth[row]);

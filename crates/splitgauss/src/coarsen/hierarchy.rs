@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::galerkin::{self, Galerkin};
 use super::lines::{LineLayout, Lines};
-use super::recipe::Recipe;
+use super::recipe::{Kind, Recipe};
 use super::{Profile, knob, tick};
 use crate::factor::{self, Factor, Symbolic};
 use crate::runtime::Watch;
@@ -10,7 +10,7 @@ use crate::sparse::{Csr, Order, Symmetric};
 use crate::{Error, Result};
 
 /// A level is factored once its factor has at most this many entries for each of the finest matrix,
-const FACTOR_ENTRIES: f64 = 0.1;
+const FACTOR_ENTRIES: f64 = 0.03;
 /// and takes at most this many flops for each.
 const FACTOR_FLOPS: f64 = 100.0;
 
@@ -97,7 +97,7 @@ impl Hierarchy {
             matrix.size() <= coarsening.coarsest
                 || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
         };
-        let (mut matrices, mut interpolations, mut fourth_order) = (vec![matrix], Vec::new(), false);
+        let (mut matrices, mut interpolations, mut kind) = (vec![matrix], Vec::new(), None);
         let mut omegas = Vec::new();
         let symbolic = loop {
             watch.check()?;
@@ -108,10 +108,10 @@ impl Hierarchy {
             tick("before level");
             let guide = lines.as_ref().map_or(matrix, |(_, spatial)| spatial);
             let profile = Profile::of(guide);
-            fourth_order |= depth == 0 && profile.is_fourth_order();
+
             // Over-relaxation helps with smooth errors, which only negative entries make.
             omegas.push(if profile.smoothness < 0.5 { knob("W", 1.1) } else { 1.0 });
-            let recipe = Recipe::new(fourth_order, depth, smoothed);
+            let recipe = Recipe::new(*kind.get_or_insert(Kind::of(&profile)), depth, smoothed);
             let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
                 break None;
             };

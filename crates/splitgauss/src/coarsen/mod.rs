@@ -26,5 +26,10 @@ pub(crate) fn tick(what: &str) {
         let mut last = LAST.lock().unwrap();
         eprintln!("{:8.1} ms {what}", last.map_or(0.0, |t| t.elapsed().as_secs_f64() * 1e3));
         *last = Some(std::time::Instant::now());
+        eprint!("[{}]", unsafe {
+            let mut t = std::mem::zeroed::<libc::timespec>();
+            libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut t);
+            t.tv_sec * 1000 + t.tv_nsec / 1000000
+        });
     }
 }

@@ -23,22 +23,50 @@ pub(super) struct Recipe {
     energy_sweeps: usize,
 }
 
+/// What the finest matrix is like, which decides the recipe on every level.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A Laplacian with links of like weight.
+    Even,
+    /// A Laplacian with links of very different weights.
+    Uneven,
+    /// The square of a Laplacian, which needs a smoother basis, and so a wider one of low energy.
+    FourthOrder,
+}
+
+impl Kind {
+    pub fn of(profile: &Profile) -> Self {
+        match (profile.is_fourth_order(), profile.is_uneven) {
+            (true, _) => Self::FourthOrder,
+            (false, true) => Self::Uneven,
+            (false, false) => Self::Even,
+        }
+    }
+}
+
 impl Recipe {
-    /// A fourth-order operator needs a smoother basis than a Laplacian does, and so a wider one of low energy.
-    pub fn new(fourth_order: bool, depth: usize, smoothed: bool) -> Self {
+    /// Set-up is dearest on the finest levels, so they get the least that their kind needs.
+    pub fn new(kind: Kind, depth: usize, smoothed: bool) -> Self {
         let k = |name: &str, default: f64| knob(&format!("{name}{}", depth.min(2)), knob(name, default));
+        let fourth_order = kind == Kind::FourthOrder;
         let d = |a: f64, b: f64| if fourth_order { b } else { a };
         let z = |a: f64, b: f64| if depth == 0 { a } else { b };
+        let energy_sweeps = match (kind, depth) {
+            (Kind::Even, 0 | 1) => 0.0,
+            (Kind::Uneven, 0) => 1.0,
+            (Kind::FourthOrder, 1..) => 3.0,
+            _ => 2.0,
+        };
         Self {
             threshold: k("TH", d(0.3, 0.2)),
             shape: Shape {
-                fills_corners: k("COR", d(z(1.0, 0.0), 0.0)) > 0.0,
+                fills_corners: k("COR", z(1.0, 0.0)) > 0.0,
                 wanted: k("SIZE", 5.0) as usize,
                 least: k("LEAST", 2.0) as usize,
             },
             spread: Spread { damping: k("DAMP", d(0.8, 0.7)), most_entries: k("K", d(z(4.0, 6.0), 8.0)) as usize },
             reach: if smoothed { k("REACH", d(1.0, 2.0)) as usize } else { 0 },
-            energy_sweeps: k("ES", d(if depth > 1 { 2.0 } else { 0.0 }, 3.0)) as usize,
+            energy_sweeps: k("ES", energy_sweeps) as usize,
         }
     }
 

@@ -38,7 +38,7 @@ pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
         let product: f64 = matrix.entries(row).map(|(column, value)| value * vector[column].get()).sum();
         vector[row].set(vector[row].get() - product / matrix.diagonal()[row]);
     };
-    for _ in 0..super::knob("BS", 2.0) as usize {
+    for _ in 0..super::knob("BS", 3.0) as usize {
         tiling.forward(|tile| tiling.rows(tile).for_each(relax));
         tiling.backward(|tile| tiling.rows(tile).rev().for_each(relax));
     }

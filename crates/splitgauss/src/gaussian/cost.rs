@@ -13,7 +13,7 @@ use crate::splitting::LevelSize;
 /// The columns that sweeps take at once. More would not repay their memory.
 pub(super) const SWEEP_COLUMNS: usize = 8;
 /// Iterations of the survey for each cycle of a draw.
-const SURVEY_LENGTH: f64 = 2.2;
+const SURVEY_LENGTH: f64 = 2.4;
 
 /// The costs of one iterative route.
 #[derive(Clone, Copy)]
@@ -33,8 +33,8 @@ impl Sweeping {
             (passes * entries + 2.0 * total(|level| level.interpolation_entries), total(|level| level.rows));
         let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, SWEEP_COLUMNS as f64));
         Self {
-            iteration: 0.45 * (entries + 0.3 * levels[0].entries as f64) + 12.0 * rows,
-            cycle: draws * (entries * (0.35 / columns + 0.04) + 3.5 * rows),
+            iteration: 0.6 * (entries + 0.3 * levels[0].entries as f64) + 16.0 * rows,
+            cycle: draws * (entries * (0.45 / columns + 0.08) + 4.5 * rows),
         }
     }
 
@@ -53,16 +53,14 @@ pub(super) fn sweeping_guess(method: Method, matrix: &Symmetric, profile: &Profi
     let smoothness = profile.smoothness.clamp(1e-12, 1.0);
     let by_sweeps =
         (omega * (2.0 - omega) * smoothness / (1.0 - omega / 2.0 + omega * smoothness / 2.0).powi(2)).min(0.9);
-    let (levels, lower, set_up) = match (method, profile.is_fourth_order()) {
-        (Method::Ssor, fourth_order) => {
-            (vec![level(rows, entries, 0)], by_sweeps * if fourth_order { 0.3 } else { 1.0 }, 6.0)
-        }
-        (_, false) => {
-            (vec![level(rows, entries, 4 * rows), level(rows / 6, entries * 2 / 3, 0)], by_sweeps.max(0.45), 35.0)
-        }
-        (_, true) => {
-            (vec![level(rows, entries, 8 * rows), level(rows / 6, entries * 2 / 3, 0)], by_sweeps.max(0.05), 70.0)
-        }
+    let (alone, coarse) = (level(rows, entries, 0), level(rows / 7, entries * 2 / 3, 0));
+    let (levels, lower, set_up) = match method {
+        // The slow modes of crossed effects are not smooth, so the profile does not see them.
+        Method::Ssor if profile.is_crossed() => (vec![alone], by_sweeps.min(0.2), 12.0),
+        Method::Ssor => (vec![alone], by_sweeps * if profile.is_fourth_order() { 0.3 } else { 1.0 }, 12.0),
+        _ if profile.is_crossed() => (vec![alone], 0.7, 25.0),
+        _ if profile.is_fourth_order() => (vec![level(rows, entries, 8 * rows), coarse], by_sweeps.max(0.08), 110.0),
+        _ => (vec![level(rows, entries, 3 * rows), coarse], by_sweeps.max(0.45), 60.0),
     };
     let cycles = Chebyshev::within(lower, options.tol).cycles;
     set_up * entries as f64 + Sweeping::of(&levels, options.expected_draws).remaining(cycles, 0)
@@ -70,14 +68,18 @@ pub(super) fn sweeping_guess(method: Method, matrix: &Symmetric, profile: &Profi
 
 /// Ordering a matrix for its factor.
 pub(super) fn ordering(matrix: &Symmetric) -> f64 {
-    40.0 * matrix.nnz() as f64 + 200.0 * matrix.size() as f64
+    45.0 * matrix.nnz() as f64 + 250.0 * matrix.size() as f64
 }
 
 /// Factoring, the mean and the draws.
 pub(super) fn factoring(matrix: &Symmetric, factor: &factor::Cost, draws: u64) -> f64 {
     let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, 16.0));
-    let draw = factor.entries * (0.25 / columns + 0.035) + 3.0 * matrix.size() as f64;
-    0.018 * factor.flops + 8.0 * factor.entries + 20.0 * matrix.nnz() as f64 + draws * draw
+    let draw = factor.entries * (0.35 / columns + 0.025) + 4.0 * matrix.size() as f64;
+    0.0143 * factor.flops
+        + 5.0 * factor.entries
+        + 15.0 * matrix.nnz() as f64
+        + 100.0 * matrix.size() as f64
+        + draws * draw
 }
 
 /// The memory that an iterative route takes beyond its matrix.

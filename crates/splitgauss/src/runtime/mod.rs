@@ -3,6 +3,7 @@
 mod lazy;
 pub mod memory;
 pub mod simd;
+pub mod tasks;
 mod threads;
 mod watch;
 

@@ -2,10 +2,8 @@
 
 use std::convert::Infallible;
 
-use rayon::prelude::*;
-
 use super::Csr;
-use crate::runtime::memory;
+use crate::runtime::{memory, tasks};
 
 /// Entries that one thread writes at a time.
 const PIECE_ENTRIES: usize = 1 << 15;
@@ -30,9 +28,19 @@ impl RowWriter<'_> {
     /// Appends entries, given as their columns and their values.
     #[inline(always)]
     pub fn extend(&mut self, (columns, values): (&[u32], &[f64])) {
-        self.columns[self.end..][..columns.len()].copy_from_slice(columns);
-        self.values[self.end..][..columns.len()].copy_from_slice(values);
-        self.end += columns.len();
+        self.push_all(columns.iter().copied().zip(values.iter().copied()));
+    }
+
+    /// Appends (column, value) entries.
+    #[inline(always)]
+    pub fn push_all(&mut self, entries: impl ExactSizeIterator<Item = (u32, f64)>) {
+        let places = self.end..self.end + entries.len();
+        self.end = places.end;
+        for ((column, value), entry) in
+            self.columns[places.clone()].iter_mut().zip(&mut self.values[places]).zip(entries)
+        {
+            (*column, *value) = entry;
+        }
     }
 
     /// Sorts the row so far by column. Repeats keep their order.
@@ -97,7 +105,9 @@ impl Csr {
         fill: impl Fn(&mut S, usize, &mut RowWriter) -> Result<(), E> + Sync,
     ) -> Result<Self, E> {
         let mut starts = memory::zeroed::<usize>(rows + 1);
-        starts[1..].par_iter_mut().with_min_len(2048).enumerate().for_each(|(row, slot)| *slot = room(row));
+        tasks::for_each_chunk(&mut starts[1..], 2048, &|first, slots| {
+            (first..).zip(slots).for_each(|(row, slot)| *slot = room(row));
+        });
         let capacity = starts.iter().sum();
         let mut matrix = Self { cols, starts, columns: memory::zeroed(capacity), values: memory::zeroed(capacity) };
         matrix.write_rows(scratch, |scratch, row, _, out| fill(scratch, row, out))?;
@@ -144,31 +154,25 @@ impl Csr {
             pieces.push((first_row, offset, piece_lengths, piece_columns, piece_values));
             (first_row, offset) = (first_row + rows, offset + room);
         }
-        // Scratch can be as long as a row of the matrix, so each is used for many pieces.
-        let pieces_a_task = pieces.len().div_ceil(4 * rayon::current_num_threads()).max(1);
-        let written: Vec<Result<_, E>> = pieces
-            .into_par_iter()
-            .with_min_len(pieces_a_task)
-            .map_init(scratch, |scratch, (first_row, offset, lengths, columns, values)| {
-                let mut out = RowWriter { columns, values, start: 0, end: 0, unsorted: Vec::new() };
-                let mut room_start = 0;
-                for (row, length) in (first_row..).zip(lengths) {
-                    fill(scratch, row, room_start..room_start + *length, &mut out)?;
-                    let pushed = &out.columns[out.start..out.end];
-                    debug_assert!(pushed.is_sorted_by(|a, b| a < b), "row {row} is out of order");
-                    (room_start, *length, out.start) = (room_start + *length, pushed.len(), out.end);
-                }
-                // Kernels index by these columns without checks.
-                assert!(
-                    out.columns[..out.end].iter().fold(true, |all, &j| all & ((j as usize) < cols)),
-                    "a column is out of range"
-                );
-                Ok(offset..offset + out.end)
-            })
-            .collect();
+        let written = tasks::map_with(pieces, scratch, |scratch, (first_row, offset, lengths, columns, values)| {
+            let mut out = RowWriter { columns, values, start: 0, end: 0, unsorted: Vec::new() };
+            let mut room_start = 0;
+            for (row, length) in (first_row..).zip(lengths) {
+                fill(scratch, row, room_start..room_start + *length, &mut out)?;
+                let pushed = &out.columns[out.start..out.end];
+                debug_assert!(pushed.is_sorted_by(|a, b| a < b), "row {row} is out of order");
+                (room_start, *length, out.start) = (room_start + *length, pushed.len(), out.end);
+            }
+            // Kernels index by these columns without checks.
+            assert!(
+                out.columns[..out.end].iter().fold(true, |all, &j| all & ((j as usize) < cols)),
+                "a column is out of range"
+            );
+            Ok(offset..offset + out.end)
+        });
         let mut count = 0;
         for piece in written {
-            let piece = piece?;
+            let piece: std::ops::Range<usize> = piece?;
             if piece.start != count {
                 self.columns.copy_within(piece.clone(), count);
                 self.values.copy_within(piece.clone(), count);

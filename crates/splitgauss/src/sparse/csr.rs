@@ -3,7 +3,7 @@ use rayon::prelude::*;
 use super::RowWriter;
 use crate::Result;
 use crate::error::require;
-use crate::runtime::memory;
+use crate::runtime::{memory, tasks};
 
 /// Rows and columns are counted in 32 bits. The top bit is left free for marks.
 const MOST_ROWS: usize = i32::MAX as usize;
@@ -42,11 +42,17 @@ impl Csr {
             room,
             || (),
             |(), row, out: &mut RowWriter| {
-                for entry in start(row)..start(row + 1) {
-                    let column = columns[entry].try_into().unwrap_or(usize::MAX);
-                    require!(column < cols, "row {row} has index {}, outside 0 to {cols}", columns[entry]);
-                    out.push(column as u32, values[entry]);
+                let entries = start(row)..start(row + 1);
+                let place = |index: I| index.try_into().unwrap_or(usize::MAX);
+                if let Some(index) = columns[entries.clone()].iter().find(|&&index| place(index) >= cols) {
+                    require!(false, "row {row} has index {index}, outside 0 to {cols}");
                 }
+                out.push_all(
+                    columns[entries.clone()]
+                        .iter()
+                        .map(|&index| place(index) as u32)
+                        .zip(values[entries].iter().copied()),
+                );
                 out.tidy();
                 Ok(())
             },
@@ -210,8 +216,7 @@ impl Csr {
     pub fn sum_rows<const N: usize>(&self, term: impl Fn(usize) -> [f64; N] + Sync) -> [f64; N] {
         let add = |a: [f64; N], b: [f64; N]| std::array::from_fn(|k| a[k] + b[k]);
         let chunk = |k: usize| (k * ROW_CHUNK..self.rows().min((k + 1) * ROW_CHUNK)).map(&term).fold([0.0; N], add);
-        let sums: Vec<_> = (0..self.rows().div_ceil(ROW_CHUNK)).into_par_iter().map(chunk).collect();
-        sums.into_iter().fold([0.0; N], add)
+        tasks::map((0..self.rows().div_ceil(ROW_CHUNK)).collect(), chunk).into_iter().fold([0.0; N], add)
     }
 
     /// Whether every stored entry has a place in `other`.
@@ -227,7 +232,13 @@ impl Csr {
     /// One value for each row, computed in parallel.
     pub fn map_rows<T: Send>(&self, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
         let mut result = memory::reserved(self.rows());
-        (0..self.rows()).into_par_iter().with_min_len(ROW_CHUNK).map(value).collect_into_vec(&mut result);
+        tasks::for_each_chunk(&mut result.spare_capacity_mut()[..self.rows()], ROW_CHUNK, &|first, slots| {
+            for (row, slot) in (first..).zip(slots) {
+                slot.write(value(row));
+            }
+        });
+        // SAFETY: each of these slots has just been written.
+        unsafe { result.set_len(self.rows()) };
         result
     }
 }

@@ -1,9 +1,7 @@
 //! Sums and products of sparse matrices.
 
-use rayon::prelude::*;
-
 use super::Csr;
-use crate::runtime::memory;
+use crate::runtime::{memory, tasks};
 
 /// A sparse row being summed, held densely so that adding to it costs no search.
 pub struct Accumulator {
@@ -84,29 +82,25 @@ impl Csr {
         scratch: impl Fn() -> S + Sync + Send,
         sum_row: impl Fn(&mut S, usize, &mut Accumulator) + Sync,
     ) -> Csr {
-        const PIECE_ROWS: usize = 256;
-        let count = rows.div_ceil(PIECE_ROWS);
-        let pieces: Vec<(Vec<usize>, Vec<u32>, Vec<f64>)> = (0..count)
-            .into_par_iter()
-            .with_min_len(count.div_ceil(4 * rayon::current_num_threads()).max(1))
-            .map_init(
-                || (scratch(), Accumulator::new(cols), Vec::new(), Vec::new()),
-                |(scratch, sum, columns, values), piece| {
-                    let mut starts = vec![0];
-                    columns.clear();
-                    values.clear();
-                    for row in piece * PIECE_ROWS..rows.min((piece + 1) * PIECE_ROWS) {
-                        sum_row(scratch, row, sum);
-                        sum.drain_sorted(|column, value| {
-                            columns.push(column);
-                            values.push(value);
-                        });
-                        starts.push(columns.len());
-                    }
-                    (starts, columns.clone(), values.clone())
-                },
-            )
-            .collect();
+        const PIECE_ROWS: usize = 64;
+        let pieces: Vec<(Vec<usize>, Vec<u32>, Vec<f64>)> = tasks::map_with(
+            (0..rows.div_ceil(PIECE_ROWS)).collect(),
+            || (scratch(), Accumulator::new(cols), Vec::new(), Vec::new()),
+            |(scratch, sum, columns, values), piece| {
+                let mut starts = vec![0];
+                columns.clear();
+                values.clear();
+                for row in piece * PIECE_ROWS..rows.min((piece + 1) * PIECE_ROWS) {
+                    sum_row(scratch, row, sum);
+                    sum.drain_sorted(|column, value| {
+                        columns.push(column);
+                        values.push(value);
+                    });
+                    starts.push(columns.len());
+                }
+                (starts, columns.clone(), values.clone())
+            },
+        );
         let stored = |row: usize| {
             let (starts, columns, values) = &pieces[row / PIECE_ROWS];
             let range = starts[row % PIECE_ROWS]..starts[row % PIECE_ROWS + 1];

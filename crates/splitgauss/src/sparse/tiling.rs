@@ -2,23 +2,28 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::{Order, Symmetric};
-use crate::runtime::memory;
+use crate::runtime::{memory, tasks};
 
 /// Entries in a tile: enough to be worth a task, and few enough to stay in cache between two passes.
 const TILE_ENTRIES: Range<usize> = 1 << 15..1 << 18;
 /// How many tiles to cut where their size allows.
 const TILES_WANTED: usize = 32;
+const MOST_TILES: usize = 4096;
 
-/// A sweep takes the colours in turn, and the tiles of one colour in any order or all at once.
+/// A sweep gives the result of taking the colours in turn, though a tile waits only for its own neighbours.
 ///
 /// The tiling depends on the pattern alone, so a sweep gives the same bits on any number of threads.
 #[derive(Clone, Debug)]
 pub struct Tiling {
     bounds: Vec<usize>,
     colours: Vec<Vec<usize>>,
+    /// The tiles, colour by colour.
+    sequence: Vec<usize>,
+    /// For each place in `sequence`, the places of the tile's neighbours.
+    neighbours: Vec<Vec<usize>>,
 }
 
 impl Tiling {
@@ -29,12 +34,14 @@ impl Tiling {
 
     /// One tile, which sweeps the rows exactly as they are numbered.
     pub fn whole(rows: usize) -> Self {
-        Self { bounds: vec![0, rows], colours: vec![vec![0]] }
+        Self { bounds: vec![0, rows], colours: vec![vec![0]], sequence: vec![0], neighbours: vec![Vec::new()] }
     }
 
     pub(super) fn in_order(matrix: &Symmetric, order: &Order, block_starts: Option<&[usize]>) -> Self {
         let (n, entries) =
             (matrix.size(), matrix.nnz().div_ceil(TILES_WANTED).clamp(TILE_ENTRIES.start, TILE_ENTRIES.end));
+        // Beside a dense row a tile may be nearly empty, hence the margin.
+        let entries = entries.max((4 * matrix.nnz()).div_ceil(MOST_TILES - 2));
         let (mut bounds, mut filled) = (vec![0], 0);
         for row in 0..n {
             let length = matrix.row_len(order.old(row));
@@ -54,33 +61,35 @@ impl Tiling {
         const RUN: usize = 64;
         let first_tile: Vec<_> =
             (0..n).step_by(RUN).map(|row| bounds.partition_point(|&bound| bound <= row) - 1).collect();
-        let neighbours: Vec<Vec<u32>> = (0..count)
-            .into_par_iter()
-            .map(|tile| {
-                let (own, mut touched) = (bounds[tile]..bounds[tile + 1], vec![false; count]);
-                let mut touch = |columns: &[u32]| {
-                    for column in
-                        columns.iter().map(|&column| order.position(column as usize)).filter(|j| !own.contains(j))
-                    {
+        let neighbours: Vec<Vec<u32>> = tasks::map((0..count).collect(), |tile| {
+            let (own, mut touched) = (bounds[tile]..bounds[tile + 1], vec![false; count]);
+            let mut touch = |columns: &[u32]| {
+                // Most columns lie in the tile itself or in the last one found.
+                let mut last = 0..0;
+                for column in columns.iter().map(|&column| order.position(column as usize)) {
+                    if (column.wrapping_sub(own.start) >= own.len()) & (column.wrapping_sub(last.start) >= last.len()) {
                         let mut other = first_tile[column / RUN];
                         while bounds[other + 1] <= column {
                             other += 1;
                         }
-                        touched[other] = true;
+                        (touched[other], last) = (true, bounds[other]..bounds[other + 1]);
                     }
-                };
-                if order.is_natural() {
-                    touch(&matrix.columns()[matrix.starts()[own.start]..matrix.starts()[own.end]]);
-                } else {
-                    own.clone().for_each(|row| touch(matrix.row(order.old(row)).0));
                 }
-                (0..count as u32).filter(|&other| touched[other as usize]).collect()
-            })
-            .collect();
+            };
+            if order.is_natural() {
+                touch(&matrix.columns()[matrix.starts()[own.start]..matrix.starts()[own.end]]);
+            } else {
+                own.clone().for_each(|row| touch(matrix.row(order.old(row)).0));
+            }
+            (0..count as u32).filter(|&other| touched[other as usize]).collect()
+        });
         let colour_of = greedy_colours(count, &(0..count as u32).collect::<Vec<_>>(), |tile| &neighbours[tile]);
         let mut colours = vec![Vec::new(); colour_of.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..count).for_each(|tile| colours[colour_of[tile] as usize].push(tile));
-        Self { bounds, colours }
+        let sequence = colours.concat();
+        let places = Order::new(sequence.iter().map(|&tile| tile as u32).collect());
+        let placed = |&tile: &usize| neighbours[tile].iter().map(|&other| places.position(other as usize)).collect();
+        Self { bounds, colours, neighbours: sequence.iter().map(placed).collect(), sequence }
     }
 
     /// Whether there are many tiles to each colour, or too few tiles for it to matter.
@@ -115,7 +124,7 @@ impl Tiling {
     /// Each row's place in a forward sweep. `first` gives the first of the rows that are swept as one with a row.
     pub fn ranks(&self, first: impl Fn(usize) -> usize + Sync) -> Vec<u32> {
         let (mut offsets, mut swept) = (vec![0; self.count()], 0);
-        for &tile in self.colours.iter().flatten() {
+        for &tile in &self.sequence {
             offsets[tile] = swept;
             swept += self.rows(tile).len();
         }
@@ -135,27 +144,53 @@ impl Tiling {
     ) -> Vec<R> {
         let rows = (0..self.count()).map(|tile| self.rows(tile));
         let parts: Vec<_> = rows.map(|rows| (values.split_off_mut(..rows.len()).unwrap_or_default(), rows)).collect();
-        parts.into_par_iter().map(|(part, rows)| visit(rows, part)).collect()
+        tasks::map(parts, |(part, rows)| visit(rows, part))
     }
 
-    /// Visits the tiles colour by colour.
+    /// Visits each tile after its neighbours of earlier colours. `visit` must start no parallel work.
     pub fn forward(&self, visit: impl Fn(usize) + Sync) {
-        self.colours.iter().for_each(|tiles| each_of(tiles, &visit));
+        self.in_turn(false, &visit);
     }
 
-    /// Visits the tiles colour by colour, last colour first.
+    /// Visits each tile after its neighbours of later colours. `visit` must start no parallel work.
     pub fn backward(&self, visit: impl Fn(usize) + Sync) {
-        self.colours.iter().rev().for_each(|tiles| each_of(tiles, &visit));
+        self.in_turn(true, &visit);
     }
 
     /// Visits all tiles at once.
     pub fn all(&self, visit: impl Fn(usize) + Sync) {
-        (0..self.count()).into_par_iter().with_max_len(1).for_each(&visit);
+        tasks::for_each(0..self.count(), &visit);
     }
-}
 
-fn each_of(tiles: &[usize], visit: &(dyn Fn(usize) + Sync)) {
-    tiles.par_iter().with_max_len(1).for_each(|&tile| visit(tile));
+    /// Tiles are handed out in sequence, so one that is waited for is already in the hands of a running thread.
+    fn in_turn(&self, reversed: bool, visit: &(dyn Fn(usize) + Sync)) {
+        /// Marks a tile as done even if its visit panics, so that nobody waits for ever.
+        struct Done<'a>(&'a AtomicBool);
+        impl Drop for Done<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Release);
+            }
+        }
+
+        let count = self.count();
+        if count == self.colours.len() {
+            return (0..count).for_each(|turn| visit(self.sequence[if reversed { count - 1 - turn } else { turn }]));
+        }
+        let (turns, done) = (AtomicUsize::new(0), [const { AtomicBool::new(false) }; MOST_TILES]);
+        let widest = self.colours.iter().map(Vec::len).max().unwrap_or(1);
+        tasks::team(widest, &|| {
+            while let Some(left) = (count - 1).checked_sub(turns.fetch_add(1, Ordering::Relaxed)) {
+                let place = if reversed { left } else { count - 1 - left };
+                for &other in self.neighbours[place].iter().filter(|&&other| (other > place) == reversed) {
+                    while !done[other].load(Ordering::Acquire) {
+                        std::thread::yield_now();
+                    }
+                }
+                let _done = Done(&done[place]);
+                visit(self.sequence[place]);
+            }
+        });
+    }
 }
 
 /// Gives each of `nodes` in turn the lowest colour that no neighbour has.

@@ -80,7 +80,7 @@ impl Multigrid {
             let above = sizes.last().map_or(1, |finer| finer.visits);
             let twice = depth > 0
                 && factor.is_none()
-                && (2 * above * entries) as f64 <= knob("WC", 0.25) * matrices[0].nnz() as f64 / depth as f64 * 2.0;
+                && (2 * above * entries) as f64 <= knob("WC", 0.15) * matrices[0].nnz() as f64 / depth as f64 * 2.0;
             let interpolation_entries = interpolation.map_or(0, |interpolation| interpolation.nnz());
             sizes.push(LevelSize {
                 rows: matrix.size(),
@@ -90,6 +90,7 @@ impl Multigrid {
             });
         }
         let coarsest = hierarchy.coarsest.as_ref().map(|factor| Coarsest::new(backend, factor)).transpose()?;
+        crate::coarsen::tick("load");
         Ok(Self { swept, coarsest, sizes })
     }
 

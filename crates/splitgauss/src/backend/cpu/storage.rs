@@ -8,8 +8,8 @@ use super::lanes::{Lanes, RowKernel, Rows};
 use crate::Result;
 use crate::backend::{Block, Scalars, Storage, Term};
 use crate::noise::Noise;
-use crate::runtime::memory;
 use crate::runtime::simd::InstructionSet;
+use crate::runtime::{memory, tasks};
 use crate::sparse::Order;
 
 /// Elements in a cache line.
@@ -66,8 +66,8 @@ impl HostBlock {
     /// Shares the rows out among threads. `work` gets some rows and their elements.
     pub(super) fn for_each_task(&mut self, task_rows: usize, work: &(dyn Fn(Range<usize>, &mut [f64]) + Sync)) {
         let width = self.width;
-        self.values_mut().par_chunks_mut(task_rows * width).enumerate().for_each(|(task, values)| {
-            work(task * task_rows..task * task_rows + values.len() / width, values);
+        tasks::for_each_chunk(self.values_mut(), task_rows * width, &|first, values| {
+            work(first / width..(first + values.len()) / width, values);
         });
     }
 
