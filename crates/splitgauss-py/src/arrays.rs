@@ -6,7 +6,7 @@ use splitgauss::Csr;
 use splitgauss::runtime::Runtime;
 use splitgauss::sparse::Index;
 
-use crate::errors::released;
+use crate::errors::released_sized;
 
 /// A contiguous array of doubles.
 pub type Doubles<'py> = PyReadonlyArray1<'py, f64>;
@@ -25,6 +25,10 @@ enum Indices<'py> {
 pub struct Matrix<'py>(String, (usize, usize), Indices<'py>, Doubles<'py>);
 
 impl Matrix<'_> {
+    pub fn entries(&self) -> usize {
+        self.3.as_array().len() + self.1.0
+    }
+
     pub fn to_csr(&self, runtime: &Runtime) -> PyResult<Csr> {
         match &self.2 {
             Indices::Narrow(first, second) => self.assemble(first.as_slice()?, second.as_slice()?, runtime),
@@ -34,7 +38,7 @@ impl Matrix<'_> {
 
     fn assemble<I: Index>(&self, first: &[I], second: &[I], runtime: &Runtime) -> PyResult<Csr> {
         let (layout, shape, values) = (self.0.as_str(), self.1, self.3.as_slice()?);
-        released(self.3.py(), || {
+        released_sized(self.3.py(), Some(self.entries()), || {
             runtime.run(|_| match layout {
                 "csr" => Csr::from_compressed(shape.1, first, second, values),
                 "csc" => Csr::from_compressed_columns(shape.0, first, second, values),

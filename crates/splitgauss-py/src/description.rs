@@ -11,7 +11,7 @@ use splitgauss::sparse::Symmetric;
 use splitgauss::{Csr, Gaussian, NullSpace, Triangle};
 
 use crate::arrays::{Doubles, Matrix, to_scipy, to_vec};
-use crate::errors::{exception, released};
+use crate::errors::{exception, released, released_sized};
 use crate::operator::Operator;
 
 #[derive(FromPyObject)]
@@ -52,6 +52,8 @@ struct StoredPlan<'py> {
 impl Description<'_> {
     /// The Gaussian that `builder` describes once it is given all of this.
     pub fn build(self, py: Python, mut builder: Builder, runtime: &Runtime) -> PyResult<Gaussian> {
+        let entries =
+            self.precision.as_ref().filter(|_| self.matrix_free.is_empty() && self.plan.is_none()).map(Matrix::entries);
         let csr = |matrix: Option<Matrix>| matrix.map(|matrix| matrix.to_csr(runtime)).transpose();
         let term = |(object, weights)| {
             Ok(MatrixFree { map: Operator::wrap(object)?, weights: to_vec(weights)?.map(Arc::new) })
@@ -79,7 +81,7 @@ impl Description<'_> {
         let triangle = self.triangle.as_deref().map(str::parse::<Triangle>).transpose().map_err(exception)?;
         let builder = builder.triangle(triangle).spectrum(self.spectrum).preconditioner(csr(self.preconditioner)?);
         let builder = builder.mean(to_vec(self.mean)?).shift(to_vec(self.shift)?);
-        released(py, || builder.build_lazily())
+        released_sized(py, entries, || builder.build_lazily())
     }
 }
 

@@ -37,3 +37,16 @@ pub fn file_exception(error: splitgauss_io::Error) -> PyErr {
 pub fn released<T: Send>(py: Python, job: impl FnOnce() -> splitgauss::Result<T> + Ungil + Send) -> PyResult<T> {
     py.detach(job).map_err(exception)
 }
+
+/// As [`released`], for `work` that touches about `entries` numbers, if that is known.
+pub fn released_sized<T: Send>(
+    py: Python,
+    entries: Option<usize>,
+    work: impl FnOnce() -> splitgauss::Result<T> + Ungil + Send,
+) -> PyResult<T> {
+    /// Under this, waking other threads takes longer than the work.
+    const FEW: usize = 6000;
+    released(py, || {
+        if entries.is_some_and(|entries| entries < FEW) { splitgauss::runtime::on_this_thread(work) } else { work() }
+    })
+}

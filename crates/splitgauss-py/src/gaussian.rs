@@ -6,7 +6,7 @@ use splitgauss::{Error, Stream, Summary, SummarySpec};
 
 use crate::arrays::{Doubles, Matrix, Vector, to_scipy};
 use crate::description::{self, Description};
-use crate::errors::{exception, released};
+use crate::errors::{exception, released, released_sized};
 use crate::observer::runtime;
 use crate::operator::Map;
 
@@ -40,6 +40,13 @@ impl Options {
 
 #[pyclass(frozen, module = "splitgauss._core")]
 pub struct Gaussian(pub splitgauss::Gaussian);
+
+impl Gaussian {
+    /// The size of a job on `numbers` numbers, where the precision is one matrix.
+    fn entries(&self, numbers: usize) -> Option<usize> {
+        self.0.precision().matrix().ok().map(|matrix| matrix.nnz().saturating_add(numbers))
+    }
+}
 
 #[pymethods]
 impl Gaussian {
@@ -119,20 +126,20 @@ impl Gaussian {
     }
 
     fn prepare(&self, py: Python) -> PyResult<()> {
-        released(py, || self.0.prepare())
+        released_sized(py, self.entries(0), || self.0.prepare())
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
-        Ok(PyArray1::from_slice(py, released(py, || self.0.mean())?))
+        Ok(PyArray1::from_slice(py, released_sized(py, self.entries(0), || self.0.mean())?))
     }
 
     fn solve<'py>(&self, py: Python<'py>, rhs: Doubles) -> PyResult<Vector<'py>> {
         let rhs = rhs.as_slice()?;
-        Ok(released(py, || self.0.solve(rhs))?.into_pyarray(py))
+        Ok(released_sized(py, self.entries(rhs.len()), || self.0.solve(rhs))?.into_pyarray(py))
     }
 
     fn sample<'py>(&self, py: Python<'py>, count: usize, key: u64, start: u64) -> PyResult<Vector<'py>> {
-        let draws = released(py, || {
+        let draws = released_sized(py, self.entries(count.saturating_mul(self.0.size())), || {
             let mut draws = self.0.room_for(count)?;
             self.0.sample_into(&mut draws, Stream::from_key(key), start).map(|()| draws)
         });
@@ -146,7 +153,7 @@ impl Gaussian {
 
     fn step<'py>(&self, py: Python<'py>, x: Doubles, key: u64) -> PyResult<Vector<'py>> {
         let x = x.as_slice()?;
-        Ok(released(py, || self.0.step(x, Stream::from_key(key)))?.into_pyarray(py))
+        Ok(released_sized(py, self.entries(x.len()), || self.0.step(x, Stream::from_key(key)))?.into_pyarray(py))
     }
 
     /// The fields of a `splitgauss.Report`.

@@ -9,6 +9,8 @@ use crate::Result;
 use crate::runtime::Watch;
 use crate::sparse::{Csr, Symmetric, Tiling};
 
+const OMEGA: f64 = 1.1;
+
 pub(super) fn minimise(
     weights: &mut Csr,
     matrix: &Symmetric,
@@ -19,7 +21,7 @@ pub(super) fn minimise(
     if sweeps == 0 {
         return Ok(());
     }
-    let omega = super::knob("EW", 1.1);
+
     let tiling = Tiling::new(matrix, None);
     let values: Vec<Shared> = weights.values().par_iter().map(|&value| Shared::new(value)).collect();
     let (starts, columns) = (weights.starts(), weights.columns());
@@ -46,7 +48,7 @@ pub(super) fn minimise(
                 .for_each(|(&place, share)| gradient[place as usize] += value * share.get());
         }
         let mean = entries(row).map(|(&column, _)| gradient[column as usize]).sum::<f64>() / count as f64;
-        let step = omega / (matrix.diagonal()[row] * smooth[row]);
+        let step = OMEGA / (matrix.diagonal()[row] * smooth[row]);
         entries(row).for_each(|(&column, weight)| weight.set(weight.get() - step * (gradient[column as usize] - mean)));
     };
     for sweep in 0..sweeps {

@@ -1,16 +1,16 @@
 use std::sync::Arc;
 
+use super::Profile;
 use super::galerkin::{self, Galerkin};
 use super::lines::{LineLayout, Lines};
 use super::recipe::{Kind, Recipe};
-use super::{Profile, knob, tick};
 use crate::factor::{self, Factor, Symbolic};
 use crate::runtime::Watch;
 use crate::sparse::{Csr, Order, Symmetric};
 use crate::{Error, Result};
 
 /// A level is factored once its factor has at most this many entries for each of the finest matrix,
-const FACTOR_ENTRIES: f64 = 0.03;
+const FACTOR_ENTRIES: f64 = 0.015;
 /// and takes at most this many flops for each.
 const FACTOR_FLOPS: f64 = 100.0;
 
@@ -56,13 +56,11 @@ impl Hierarchy {
         sweep_order: impl Fn(&Symmetric) -> Order,
         watch: &Watch,
     ) -> Result<(Order, Self)> {
-        tick("start");
         let coarsening = Coarsening::default();
         let Some(lines) = (matrix.size() > coarsening.coarsest).then(|| Lines::find(matrix)).flatten() else {
             let order = sweep_order(matrix);
             return Self::new(order.permute(matrix), coarsening, watch).map(|hierarchy| (order, hierarchy));
         };
-        tick("lines");
         let spatial = Arc::new(lines.spatial_matrix(matrix));
         let spatial_order = sweep_order(&spatial);
         let (order, spatial) = (lines.order(&spatial_order), spatial_order.permute(&spatial));
@@ -92,7 +90,7 @@ impl Hierarchy {
     ) -> Result<Self> {
         let finest_entries = matrix.nnz() as f64;
         let is_cheap = |matrix: &Symmetric| {
-            let most_entries = knob("CE", FACTOR_ENTRIES) * finest_entries;
+            let most_entries = FACTOR_ENTRIES * finest_entries;
             let fits = |cost: factor::Cost| cost.entries <= most_entries && cost.flops <= FACTOR_FLOPS * finest_entries;
             matrix.size() <= coarsening.coarsest
                 || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
@@ -105,12 +103,11 @@ impl Hierarchy {
             if is_cheap(matrix) {
                 break Some(Arc::new(Symbolic::new(matrix, watch)?));
             }
-            tick("before level");
             let guide = lines.as_ref().map_or(matrix, |(_, spatial)| spatial);
             let profile = Profile::of(guide);
 
-            // Over-relaxation helps with smooth errors, which only negative entries make.
-            omegas.push(if profile.smoothness < 0.5 { knob("W", 1.1) } else { 1.0 });
+            // Over-relaxation helps only where some smooth vector has little energy.
+            omegas.push(if profile.smoothness < 0.5 { 1.1 } else { 1.0 });
             let recipe = Recipe::new(*kind.get_or_insert(Kind::of(&profile)), depth, smoothed);
             let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
                 break None;
@@ -144,7 +141,6 @@ impl Hierarchy {
             Error::NotPositiveDefinite(_) if matrices.len() > 1 => galerkin::not_definite(),
             other => other,
         })?;
-        tick("coarsest");
         Ok(Self { matrices, transfers, coarsest })
     }
 }

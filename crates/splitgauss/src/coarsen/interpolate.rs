@@ -1,5 +1,7 @@
 //! Interpolation weights W, each row of which sums to one. P is W with its rows scaled by the smooth vector.
 
+use std::cmp::Reverse;
+
 use super::aggregate::Aggregates;
 use super::links::Links;
 use crate::sparse::{Accumulator, Csr};
@@ -31,9 +33,10 @@ impl Spread {
     pub fn apply<I: Iterator<Item = (usize, f64)>>(
         self,
         links: &Links,
-        cols: usize,
+        aggregates: &Aggregates,
         source: impl Fn(usize) -> I + Sync,
     ) -> Csr {
+        let cols = aggregates.count;
         let scratch = || (Accumulator::new(cols), Vec::new());
         Csr::from_rows(
             links.matrix.size(),
@@ -50,17 +53,20 @@ impl Spread {
                 sum.add_all(own, source(row));
                 entries.clear();
                 sum.drain_sorted(|column, value| entries.push((column, value)));
-                self.prune(entries);
+                self.prune(entries, aggregates.of(row));
                 let scale = entries.iter().map(|entry| entry.1).sum::<f64>().recip();
                 entries.iter().for_each(|&(column, value)| out.push(column, scale * value));
             },
         )
     }
 
+    /// A row always keeps its `own` aggregate, or a small one could lose its whole column.
     #[inline]
-    fn prune(self, entries: &mut Vec<(u32, f64)>) {
+    fn prune(self, entries: &mut Vec<(u32, f64)>, own: Option<usize>) {
         if entries.len() > self.most_entries {
-            entries.select_nth_unstable_by(self.most_entries, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+            // Positive doubles are ordered as their bits are.
+            let rank = |entry: &(u32, f64)| if Some(entry.0 as usize) == own { u64::MAX } else { entry.1.to_bits() };
+            entries.select_nth_unstable_by_key(self.most_entries, |entry| (Reverse(rank(entry)), entry.0));
             entries.truncate(self.most_entries);
             entries.sort_unstable_by_key(|entry| entry.0);
         }

@@ -4,7 +4,7 @@ use super::aggregate::{Aggregates, Shape};
 use super::galerkin::Galerkin;
 use super::interpolate::{Spread, piecewise_constant};
 use super::links::Links;
-use super::{Profile, energy, knob, relax, tick};
+use super::{Profile, energy, relax};
 use crate::Result;
 use crate::runtime::Watch;
 use crate::sparse::{Csr, Symmetric};
@@ -32,14 +32,17 @@ pub(super) enum Kind {
     Uneven,
     /// The square of a Laplacian, which needs a smoother basis, and so a wider one of low energy.
     FourthOrder,
+    /// The same on an irregular mesh, where large aggregates would leave slow modes inside them.
+    UnevenFourthOrder,
 }
 
 impl Kind {
     pub fn of(profile: &Profile) -> Self {
         match (profile.is_fourth_order(), profile.is_uneven) {
-            (true, _) => Self::FourthOrder,
-            (false, true) => Self::Uneven,
             (false, false) => Self::Even,
+            (false, true) => Self::Uneven,
+            (true, false) => Self::FourthOrder,
+            (true, true) => Self::UnevenFourthOrder,
         }
     }
 }
@@ -47,27 +50,36 @@ impl Kind {
 impl Recipe {
     /// Set-up is dearest on the finest levels, so they get the least that their kind needs.
     pub fn new(kind: Kind, depth: usize, smoothed: bool) -> Self {
-        let k = |name: &str, default: f64| knob(&format!("{name}{}", depth.min(2)), knob(name, default));
-        let fourth_order = kind == Kind::FourthOrder;
-        let d = |a: f64, b: f64| if fourth_order { b } else { a };
-        let z = |a: f64, b: f64| if depth == 0 { a } else { b };
-        let energy_sweeps = match (kind, depth) {
-            (Kind::Even, 0 | 1) => 0.0,
-            (Kind::Uneven, 0) => 1.0,
-            (Kind::FourthOrder, 1..) => 3.0,
-            _ => 2.0,
+        // Coarse stencils reach the corners by themselves.
+        let shape = Shape { fills_corners: depth == 0, wanted: 5, least: 2 };
+        let by_depth = |sweeps: [usize; 3]| sweeps[depth.min(2)];
+        let narrow = Self {
+            threshold: 0.3,
+            shape,
+            spread: Spread { damping: 0.8, most_entries: 4 },
+            reach: 1,
+            energy_sweeps: by_depth([0, 0, 2]),
         };
-        Self {
-            threshold: k("TH", d(0.3, 0.2)),
-            shape: Shape {
-                fills_corners: k("COR", z(1.0, 0.0)) > 0.0,
-                wanted: k("SIZE", 5.0) as usize,
-                least: k("LEAST", 2.0) as usize,
+        let wide = Self {
+            threshold: 0.2,
+            shape,
+            spread: Spread { damping: 0.7, most_entries: 8 },
+            reach: 2,
+            energy_sweeps: by_depth([2, 3, 3]),
+        };
+        let recipe = match kind {
+            Kind::Even => narrow,
+            Kind::Uneven => Self { energy_sweeps: by_depth([1, 2, 2]), ..narrow },
+            Kind::FourthOrder => wide,
+            Kind::UnevenFourthOrder => Self {
+                shape: Shape { wanted: 0, least: 3, ..shape },
+                spread: Spread { most_entries: 6, ..wide.spread },
+                reach: 3,
+                energy_sweeps: 4,
+                ..wide
             },
-            spread: Spread { damping: k("DAMP", d(0.8, 0.7)), most_entries: k("K", d(z(4.0, 6.0), 8.0)) as usize },
-            reach: if smoothed { k("REACH", d(1.0, 2.0)) as usize } else { 0 },
-            energy_sweeps: k("ES", energy_sweeps) as usize,
-        }
+        };
+        if smoothed { recipe } else { Self { reach: 0, ..recipe } }
     }
 
     /// P and PᵀAP, unless the matrix does not coarsen.
@@ -80,16 +92,13 @@ impl Recipe {
             let coarse = Galerkin::new(matrix, &weights).product()?;
             Ok(Some((weights, coarse)))
         };
-        tick("profile");
         if let Some(factors) = profile.is_crossed().then(|| Aggregates::of_factors(matrix)).flatten().filter(is_useful)
         {
             return plain(&factors, &vec![1.0; matrix.size()]);
         }
         let smooth = relax::smooth_vector(matrix, profile);
-        tick("smooth");
         let links = Links::new(matrix, profile, &smooth, self.threshold);
         let aggregates = Aggregates::new(&links, self.shape);
-        tick("aggregates");
         if !is_useful(&aggregates) {
             return Ok(None);
         }
@@ -97,23 +106,20 @@ impl Recipe {
         if self.reach == 0 {
             return plain(&aggregates, &smooth);
         }
-        let count = aggregates.count;
-        let mut weights = self.spread.apply(&links, count, |row| aggregates.of(row).map(|at| (at, 1.0)).into_iter());
+
+        let mut weights =
+            self.spread.apply(&links, &aggregates, |row| aggregates.of(row).map(|at| (at, 1.0)).into_iter());
         for _ in 1..self.reach {
-            weights = self.spread.apply(&links, count, |row| weights.entries(row));
+            weights = self.spread.apply(&links, &aggregates, |row| weights.entries(row));
         }
-        tick("spread");
         energy::minimise(&mut weights, matrix, &smooth, self.energy_sweeps, watch)?;
         weights.scale_rows(&smooth);
-        tick("energy");
         let galerkin = Galerkin::new(matrix, &weights);
-        tick("transpose");
         // On an expander, smoothing would make the coarse matrix dense.
         if galerkin.predicted_entries() > 2 * matrix.nnz() {
             return plain(&aggregates, &smooth);
         }
         let coarse = galerkin.product()?;
-        tick("galerkin");
         Ok(Some((weights, coarse)))
     }
 }

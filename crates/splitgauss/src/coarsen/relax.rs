@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::Profile;
 use crate::sparse::{Symmetric, Tiling};
 
+/// Symmetric sweeps.
+const SWEEPS: usize = 3;
 /// At a precise observation the vector falls nearly to zero. It must not reach it, since it divides.
 const LEAST_SHARE: f64 = 1e-3;
 
@@ -38,7 +40,7 @@ pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
         let product: f64 = matrix.entries(row).map(|(column, value)| value * vector[column].get()).sum();
         vector[row].set(vector[row].get() - product / matrix.diagonal()[row]);
     };
-    for _ in 0..super::knob("BS", 3.0) as usize {
+    for _ in 0..SWEEPS {
         tiling.forward(|tile| tiling.rows(tile).for_each(relax));
         tiling.backward(|tile| tiling.rows(tile).rev().for_each(relax));
     }

@@ -10,10 +10,13 @@ use crate::iterate::Chebyshev;
 use crate::sparse::Symmetric;
 use crate::splitting::LevelSize;
 
-/// The columns that sweeps take at once. More would not repay their memory.
-pub(super) const SWEEP_COLUMNS: usize = 8;
 /// Iterations of the survey for each cycle of a draw.
 const SURVEY_LENGTH: f64 = 2.4;
+
+/// The columns that sweeps take at once. With short rows, more than eight would not repay their memory.
+pub(super) fn sweep_columns(finest: &LevelSize) -> usize {
+    if finest.entries >= 12 * finest.rows { 16 } else { 8 }
+}
 
 /// The costs of one iterative route.
 #[derive(Clone, Copy)]
@@ -31,7 +34,7 @@ impl Sweeping {
         let entries: f64 = total(|level| level.entries);
         let (entries, rows) =
             (passes * entries + 2.0 * total(|level| level.interpolation_entries), total(|level| level.rows));
-        let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, SWEEP_COLUMNS as f64));
+        let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, sweep_columns(&levels[0]) as f64));
         Self {
             iteration: 0.6 * (entries + 0.3 * levels[0].entries as f64) + 16.0 * rows,
             cycle: draws * (entries * (0.45 / columns + 0.08) + 4.5 * rows),

@@ -296,6 +296,10 @@ impl Engine {
 
     /// The most columns worth taking at once.
     pub fn columns(&self, options: &Options) -> usize {
-        options.backend.width_for(if self.route.factor.is_some() { usize::MAX } else { cost::SWEEP_COLUMNS })
+        options.backend.width_for(if self.route.factor.is_some() {
+            usize::MAX
+        } else {
+            cost::sweep_columns(&self.route.levels[0])
+        })
     }
 }

@@ -44,9 +44,7 @@ impl Lanczos {
             let middle = low + (high - low) / 2;
             if holds(f64::from_bits(middle)) { low = middle } else { high = middle }
         }
-        if floor == f64::NEG_INFINITY {
-            unsafe { std::env::set_var("RITZ", format!("{} {}", f64::from_bits(low), self.steps.len())) }
-        } // TEMP
+
         f64::from_bits(low)
     }
 }

@@ -42,7 +42,7 @@ impl<T: Send> Lazy<T> {
             return Ok(value);
         }
         // A worker must not wait: the job that it would wait for may lie beneath it on its own stack.
-        let (process, may_wait) = (std::process::id(), rayon::current_thread_index().is_none());
+        let (process, may_wait) = (std::process::id(), !super::threads::is_working());
         while self.maker.swap(process, Ordering::AcqRel) == process && may_wait {
             if runtime.observer.as_ref().is_some_and(|observer| observer.poll(Progress::default()).is_break()) {
                 return Err(Error::Interrupted);

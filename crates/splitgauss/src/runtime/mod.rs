@@ -8,5 +8,5 @@ mod threads;
 mod watch;
 
 pub use lazy::Lazy;
-pub use threads::Runtime;
+pub use threads::{Runtime, on_this_thread};
 pub use watch::{Observer, Progress, Watch};

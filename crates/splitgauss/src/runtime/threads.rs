@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -12,6 +13,48 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_THREADS: usize = 1024;
 /// Elimination trees are walked by recursion.
 const STACK_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Caller,
+    /// A caller that rayon also knows as a pool of one.
+    Adopted,
+    /// Such a caller while it runs its own jobs.
+    Alone,
+    Worker,
+}
+
+thread_local! {
+    static ROLE: Cell<Role> = const { Cell::new(Role::Caller) };
+}
+
+/// Whether this thread is inside a job.
+pub(super) fn is_working() -> bool {
+    matches!(ROLE.get(), Role::Worker | Role::Alone)
+}
+
+/// Runs `work` with its jobs on this very thread and unobserved, where handing them over would cost more than they do.
+///
+/// From then on, any use of rayon outside a job is serial on this thread. That suits an extension
+/// module, whose copy of rayon is its own.
+pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(Role);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ROLE.set(self.0);
+        }
+    }
+
+    if ROLE.get() == Role::Caller
+        && let Ok(pool) = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build()
+    {
+        // The thread stays in that pool for life.
+        std::mem::forget(pool);
+        ROLE.set(Role::Adopted);
+    }
+    let _restore = (ROLE.get() == Role::Adopted).then(|| Restore(ROLE.replace(Role::Alone)));
+    work()
+}
 
 /// The threads that jobs run on, and the observer that follows them.
 #[derive(Clone, Default)]
@@ -28,7 +71,10 @@ impl Runtime {
     /// Every parallel loop belongs inside such a job: rayon's global pool hangs in a forked child.
     pub fn run<T: Send>(&self, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
         let (pool, watch) = (pool(self.threads)?, Watch::default());
-        let Some(observer) = self.observer.as_ref().filter(|_| pool.current_thread_index().is_none()) else {
+        if ROLE.get() == Role::Alone {
+            return job(&watch);
+        }
+        let Some(observer) = self.observer.as_ref().filter(|_| !is_working()) else {
             return pool.install(|| job(&watch));
         };
         let (sender, receiver) = channel();
@@ -74,6 +120,7 @@ fn pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
     let pool = ThreadPoolBuilder::new()
         .num_threads(threads)
         .stack_size(STACK_BYTES)
+        .start_handler(|_| ROLE.set(Role::Worker))
         .thread_name(|index| format!("splitgauss-{index}"))
         .build()
         .map_err(|cause| Error::Device(format!("could not start {threads} threads: {cause}")))?;

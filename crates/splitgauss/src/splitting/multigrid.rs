@@ -7,9 +7,12 @@ use super::cholesky::draw_exactly;
 use super::{Cycle, Input, Operator, PassNoise};
 use crate::Result;
 use crate::backend::{Backend, Block, Level, LevelSpec, Matrix, Scratch, Start, Triangular};
-use crate::coarsen::{Hierarchy, knob};
+use crate::coarsen::Hierarchy;
 use crate::factor::Factor;
 use crate::sparse::Csr;
+
+/// A second visit to level k may touch this share, over k, of the finest level's entries.
+const SECOND_VISIT: f64 = 0.1;
 
 /// One level, as a report shows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +83,7 @@ impl Multigrid {
             let above = sizes.last().map_or(1, |finer| finer.visits);
             let twice = depth > 0
                 && factor.is_none()
-                && (2 * above * entries) as f64 <= knob("WC", 0.15) * matrices[0].nnz() as f64 / depth as f64 * 2.0;
+                && (depth * above * entries) as f64 <= SECOND_VISIT * matrices[0].nnz() as f64;
             let interpolation_entries = interpolation.map_or(0, |interpolation| interpolation.nnz());
             sizes.push(LevelSize {
                 rows: matrix.size(),
@@ -90,7 +93,6 @@ impl Multigrid {
             });
         }
         let coarsest = hierarchy.coarsest.as_ref().map(|factor| Coarsest::new(backend, factor)).transpose()?;
-        crate::coarsen::tick("load");
         Ok(Self { swept, coarsest, sizes })
     }
 
