@@ -74,6 +74,13 @@ def test_a_tuned_step_accepts_as_predicted(kernel, best):
     assert trace.step_size == pytest.approx(analysis.step_size, rel=0.02)
 
 
+def test_the_rate_of_a_long_random_trajectory():
+    values, steps = np.geomspace(1e-5, 1, 200), 0.5 * np.linspace(0.8, 1.2, 20_001)
+    rate = abs(np.cos(2000 * np.arcsin(np.outer(steps, np.sqrt(values)) / 2)).mean(0)).max()
+    assert sg.analyze(np.diag(values), k.HMC(0.5, 1000, jitter=0.2)).rate == pytest.approx(rate, abs=2e-3)
+    assert sg.analyze(np.diag(values[100:]), k.HMC(0.5, 1000, jitter=0.2)).rate < 0.2
+
+
 def test_jump_and_bias_are_as_predicted():
     gaussian = sg.Gaussian(grid(12, 0.3))
     draws = sg.mcmc(gaussian, k.MALA(0.1), draws=2000, chains=16, rng=3).draws

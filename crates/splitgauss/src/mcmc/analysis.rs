@@ -93,7 +93,7 @@ impl Analysis {
             Some(density) if density.resolved => density.nodes.iter().map(|node| node.0).collect(),
             _ => (0..=SCAN).map(|k| least * (largest / least).powf(k as f64 / SCAN as f64)).collect(),
         };
-        let gaps = eigenvalues.iter().map(|&lambda| over_jitter(step, jitter, |step| family.mode(step, lambda).gap));
+        let gaps = eigenvalues.iter().map(|&lambda| family.mean_gap(step, jitter, lambda));
         let (low, high) =
             gaps.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), gap| (low.min(gap), high.max(gap)));
         let gaps = Spectrum { least: low, largest: high };

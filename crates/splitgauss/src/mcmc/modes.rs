@@ -139,6 +139,18 @@ impl Family {
         self.mode(Step { size: h, count: 1 }, lambda).angle
     }
 
+    /// The average of 1 − G over a random step. A long trajectory turns many times between two points
+    /// of the rule, so each point's cosine is averaged over its own cell.
+    pub fn mean_gap(self, step: Step, jitter: f64, lambda: f64) -> f64 {
+        let half_cell = step.size * jitter / JITTERS as f64;
+        over_jitter(step, jitter, |step| {
+            let [before, here, after] =
+                [-half_cell, 0.0, half_cell].map(|shift| self.mode(Step { size: step.size + shift, ..step }, lambda));
+            let spread = 0.5 * (after.angle - before.angle);
+            if spread > 1e-3 { 1.0 - (1.0 - here.gap) * spread.sin() / spread } else { here.gap }
+        })
+    }
+
     /// The acceptance rate in equilibrium.
     pub fn acceptance(self, step: Step, density: &Density) -> f64 {
         let mut logs = [0.0; ANGLES];
