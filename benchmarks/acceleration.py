@@ -19,8 +19,9 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-import splitgauss as sg
 from problems import lattice
+
+import splitgauss as sg
 from splitgauss.kernels import HMC, MALA, PCN, Gibbs, SplitHMC
 from splitgauss.splittings import SSOR, Chebyshev, Multigrid, Richardson
 

@@ -6,9 +6,10 @@ python benchmarks/operators.py [unknowns]
 import sys
 
 import numpy as np
-import splitgauss as sg
 from problems import PROBLEMS
 from scipy.sparse.linalg import LinearOperator, cg
+
+import splitgauss as sg
 
 problem = PROBLEMS["lattice3d"](int(float(sys.argv[1])) if len(sys.argv) > 1 else 10**6, 1)
 calls = []

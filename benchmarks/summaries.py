@@ -10,8 +10,9 @@ import sys
 import time
 
 import numpy as np
-import splitgauss as sg
 from problems import PROBLEMS
+
+import splitgauss as sg
 
 
 def timed(job):

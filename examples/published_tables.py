@@ -4,6 +4,7 @@ python examples/published_tables.py
 """
 
 import scipy.sparse as sp
+
 import splitgauss as sg
 from splitgauss.splittings import SOR, SSOR, GaussSeidel, Jacobi, Richardson
 

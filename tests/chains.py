@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
+
 import splitgauss as sg
 
 

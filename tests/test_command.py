@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from support import laplacian, tridiagonal
 
 import splitgauss as sg
+from support import laplacian, tridiagonal
 
 COMMAND = [sys.executable, "-m", "splitgauss"]
 

@@ -9,10 +9,11 @@ import pytest
 import scipy.io
 import scipy.linalg as la
 import scipy.sparse as sp
-import splitgauss as sg
-from conditioned import Dense, laplacian, path, tridiagonal
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import aslinearoperator
+
+import splitgauss as sg
+from conditioned import Dense, laplacian, path, tridiagonal
 
 METHODS = ["cholesky", "multigrid", "ssor", "langevin"]
 BOTH = pytest.mark.parametrize("method", ["cholesky", "multigrid"])

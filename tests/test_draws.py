@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
-from support import METHODS, assert_variances, covariance_error, differences, laplacian, tridiagonal
 
 import splitgauss as sg
+from support import METHODS, assert_variances, covariance_error, differences, laplacian, tridiagonal
 
 every_method = pytest.mark.parametrize("method", METHODS)
 T3 = tridiagonal(3)

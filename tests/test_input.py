@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support import METHODS, laplacian, tridiagonal
 
 import splitgauss as sg
+from support import METHODS, laplacian, tridiagonal
 
 T3 = tridiagonal(3)
 

@@ -6,9 +6,10 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.linalg import aslinearoperator
+
 import splitgauss as sg
 from chains import grid, own_gauss_seidel, poisson
-from scipy.sparse.linalg import aslinearoperator
 from splitgauss import kernels as k
 from splitgauss.likelihoods import Custom
 from splitgauss.splittings import SOR, SSOR, Chebyshev, GaussSeidel, Jacobi, Multigrid, Richardson

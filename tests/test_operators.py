@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import splitgauss as sg
-from conditioned import Dense, laplacian, tridiagonal
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+import splitgauss as sg
+from conditioned import Dense, laplacian, tridiagonal
 
 LATTICE = laplacian(12, 12) + 0.05 * sp.eye_array(144)
 

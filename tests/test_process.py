@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import METHODS, laplacian
 
 import splitgauss as sg
+from support import METHODS, laplacian
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 

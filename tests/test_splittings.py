@@ -12,6 +12,7 @@ import pytest
 import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
+
 import splitgauss as sg
 from chains import grid, own_gauss_seidel
 from splitgauss import kernels

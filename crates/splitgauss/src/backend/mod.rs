@@ -46,6 +46,12 @@ pub trait Backend: Send + Sync {
 pub trait Matrix: Send + Sync {
     /// `y` ← M `x`.
     fn apply(&self, x: &Block, y: &mut Block);
+
+    /// `y` ← M `x` for a square M, and each column's xᵀy.
+    fn apply_with_energy(&self, x: &Block, y: &mut Block) -> Scalars {
+        self.apply(x, y);
+        x.dot(y)
+    }
 }
 
 /// A Cholesky factor L, on a device.

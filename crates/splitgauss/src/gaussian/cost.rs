@@ -10,12 +10,18 @@ use crate::iterate::Chebyshev;
 use crate::sparse::Symmetric;
 use crate::splitting::LevelSize;
 
+const HUGE: usize = 1 << 24;
 /// Iterations of the survey for each cycle of a draw.
 const SURVEY_LENGTH: f64 = 2.4;
 
 /// The columns that sweeps take at once. With short rows, more than eight would not repay their memory.
 pub(super) fn sweep_columns(finest: &LevelSize) -> usize {
-    if finest.entries >= 12 * finest.rows { 16 } else { 8 }
+    match finest.rows {
+        // Here memory is what limits the problem.
+        HUGE.. => 4,
+        rows if finest.entries >= 12 * rows => 16,
+        _ => 8,
+    }
 }
 
 /// The costs of one iterative route.

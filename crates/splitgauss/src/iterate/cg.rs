@@ -78,8 +78,7 @@ impl<'a> ConjugateGradients<'a> {
         } else {
             self.p.update(beta, 1.0, &self.work);
         }
-        self.operator.apply(&self.p, &mut self.work, self.scratch)?;
-        let curvature = self.p.dot(&self.work);
+        let curvature = self.operator.apply_with_energy(&self.p, &mut self.work, self.scratch)?;
         if (0..width).any(|column| !(rz[column] + curvature[column]).is_finite()) {
             return Err(Error::Convergence("conjugate gradients met a number that is not finite".into()));
         }

@@ -21,13 +21,18 @@ pub use sor::Sor;
 pub use ssor::Ssor;
 
 use crate::Result;
-use crate::backend::{Block, Matrix, Scratch};
+use crate::backend::{Block, Matrix, Scalars, Scratch};
 use crate::noise::Noise;
 
 /// A product with A.
 pub trait Operator: Send + Sync {
     /// `y` ← A `x`.
     fn apply(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<()>;
+
+    /// `y` ← A `x`, and each column's xᵀy.
+    fn apply_with_energy(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<Scalars> {
+        self.apply(x, y, scratch).map(|()| x.dot(y))
+    }
 }
 
 impl<M: Matrix + ?Sized> Operator for Box<M> {
@@ -35,6 +40,10 @@ impl<M: Matrix + ?Sized> Operator for Box<M> {
         scratch.watch().check()?;
         Matrix::apply(&**self, x, y);
         Ok(())
+    }
+
+    fn apply_with_energy(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<Scalars> {
+        scratch.watch().check().map(|()| Matrix::apply_with_energy(&**self, x, y))
     }
 }
 

@@ -111,6 +111,36 @@ fn cycles_are_exact_across_coloured_tiles() {
     check_plain(&bench, &ssor("tiled block SSOR", &*bench.backend, band, 1.2, Some(&starts)));
 }
 
+fn arranged(name: &'static str, backend: &dyn Backend, matrix: Csr) -> (Case, Hierarchy) {
+    let matrix = checked(matrix);
+    let (order, hierarchy) = Hierarchy::arranged(&matrix, Order::for_sweeps, &Watch::default()).unwrap();
+    (Case { name, cycle: Box::new(Multigrid::new(backend, &hierarchy).unwrap()), matrix, order }, hierarchy)
+}
+
+#[test]
+fn time_lines_are_found_in_any_numbering_and_swept_exactly() {
+    let (time, space) = (lattice(&[6], 0.1, 1), matern(&[8, 8], 0.3, 11));
+    let entries =
+        time.triplets().flat_map(|(t, u, a)| space.triplets().map(move |(i, j, b)| (64 * t + i, 64 * u + j, a * b)));
+    let (bench, matrix) = (Bench::best(), shuffled(&Csr::from_entries((384, 384), entries).unwrap(), 3));
+    let (case, hierarchy) = arranged("space-time", &*bench.backend, matrix);
+    assert!(hierarchy.transfers.lines.is_some() && hierarchy.matrices.len() > 1);
+    check_plain(&bench, &case);
+}
+
+#[test]
+fn crossed_effects_are_coarsened_by_factor_and_swept_exactly() {
+    let mut uniform = uniforms(4);
+    let ratings =
+        (0..1500).flat_map(|row| [row % 200, 200 + (uniform() * 40.0) as usize, 240].map(|level| (row, level, 1.0)));
+    let design = Csr::from_entries((1500, 241), ratings).unwrap();
+    let matrix = design.transpose().multiply(&design).add(1.0, &Csr::from_diagonal(&[1.0; 241]), 1.0);
+    let bench = Bench::best();
+    let (case, hierarchy) = arranged("crossed effects", &*bench.backend, matrix);
+    assert_eq!(hierarchy.matrices[1].size(), 3);
+    check_plain(&bench, &case);
+}
+
 #[test]
 fn the_covariance_error_is_the_stated_truncation() {
     let bench = Bench::best();

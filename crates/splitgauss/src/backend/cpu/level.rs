@@ -13,7 +13,7 @@ use super::sweep::{BlockSweep, Pass, PointSweep};
 use super::transfer::{Prolong, Restrict, Transfer};
 use super::{HostBlock, matrix};
 use crate::Result;
-use crate::backend::{Block, Level, LevelSpec, Matrix, Scratch, Start};
+use crate::backend::{Block, Level, LevelSpec, Matrix, Scalars, Scratch, Start};
 use crate::noise::Noise;
 use crate::runtime::simd::InstructionSet;
 use crate::sparse::{Csr, Tiling};
@@ -86,6 +86,10 @@ impl HostLevel {
 
 impl Matrix for HostLevel {
     fn apply(&self, x: &Block, y: &mut Block) {
+        self.apply_with_energy(x, y);
+    }
+
+    fn apply_with_energy(&self, x: &Block, y: &mut Block) -> Scalars {
         match &self.blocks {
             None => matrix::multiply(&[&self.earlier, &self.later], Some(&self.diagonal), x, y),
             Some(blocks) => matrix::multiply(&[&self.earlier, &self.later, &blocks.inner], Some(&self.diagonal), x, y),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::HostBlock;
 use super::lanes::{Entries, Lanes, RowKernel, Rows};
-use crate::backend::{Block, Matrix};
+use super::storage::pairwise;
+use crate::backend::{Block, Matrix, Scalars};
 use crate::sparse::Csr;
 
 /// Entries that one task takes.
@@ -19,15 +20,19 @@ impl Matrix for HostMatrix {
     }
 }
 
-/// `y` ← (`diagonal` + Σ `parts`) `x`, for parts of one shape.
-pub(super) fn multiply(parts: &[&Csr], diagonal: Option<&[f64]>, x: &Block, y: &mut Block) {
+/// `y` ← (`diagonal` + Σ `parts`) `x`, for parts of one shape. Given a diagonal, it also returns each column's xᵀy.
+pub(super) fn multiply(parts: &[&Csr], diagonal: Option<&[f64]>, x: &Block, y: &mut Block) -> Scalars {
     let (width, entries) = (y.width(), parts.iter().map(|part| part.nnz()).sum::<usize>());
     assert!(parts.iter().all(|part| (part.rows(), part.cols()) == (y.rows(), x.rows())), "the shapes do not match");
     let x = HostBlock::shaped(x, x.rows(), width);
     let task_rows = (TASK_ENTRIES * y.rows() / (entries + y.rows() + 1)).max(1);
-    let y = y.storage_mut::<HostBlock>();
-    let simd = y.simd();
-    y.for_each_task(task_rows, &|rows, out| Product { parts, diagonal, x, rows, out }.dispatch(simd, width));
+    let (n, y) = (y.rows(), y.storage_mut::<HostBlock>());
+    let (simd, y) = (y.simd(), Rows::writing(y.values_mut()));
+    pairwise(0..n, task_rows, &|rows| {
+        // SAFETY: `y` has these rows, and no other task has them.
+        let out = unsafe { y.elements(rows.start * width..rows.end * width) };
+        Product { parts, diagonal, x, rows, out }.dispatch(simd, width)
+    })
 }
 
 struct Product<'a> {
@@ -39,18 +44,19 @@ struct Product<'a> {
 }
 
 impl RowKernel for Product<'_> {
-    type Output = ();
+    type Output = Scalars;
 
     #[inline(always)]
-    fn run<const W: usize, const FMA: bool>(self) {
+    fn run<const W: usize, const FMA: bool>(self) -> Scalars {
         let (x, first) = (Rows::reading(self.x), Entries::of(self.parts[0]));
         let [second, third] = [1, 2].map(|k| self.parts.get(k).map(|part| Entries::of(part)));
         assert!(self.parts.len() <= 3);
+        let mut energy = Lanes::ZERO;
         for (at, row) in self.rows.enumerate() {
-            let mut sum = match self.diagonal {
-                Some(diagonal) => Lanes::<W, FMA>::read(self.x, row).scaled(diagonal[row]),
-                None => Lanes::ZERO,
-            };
+            let (own, scale) = self
+                .diagonal
+                .map_or((Lanes::ZERO, 0.0), |diagonal| (Lanes::<W, FMA>::read(self.x, row), diagonal[row]));
+            let mut sum = own.scaled(scale);
             // SAFETY: `multiply` checked the shapes, and nothing writes `x`.
             unsafe {
                 sum = sum.plus_row::<false>(first, row, x);
@@ -62,6 +68,8 @@ impl RowKernel for Product<'_> {
                 }
             }
             sum.write(self.out, at);
+            energy = energy.plus_product(own, sum);
         }
+        Scalars::from_fn(|column| energy.0[column % W])
     }
 }

@@ -64,7 +64,7 @@ impl HostBlock {
     }
 
     /// Shares the rows out among threads. `work` gets some rows and their elements.
-    pub(super) fn for_each_task(&mut self, task_rows: usize, work: &(dyn Fn(Range<usize>, &mut [f64]) + Sync)) {
+    fn for_each_task(&mut self, task_rows: usize, work: &(dyn Fn(Range<usize>, &mut [f64]) + Sync)) {
         let width = self.width;
         tasks::for_each_chunk(self.values_mut(), task_rows * width, &|first, values| {
             work(first / width..(first + values.len()) / width, values);
@@ -214,7 +214,11 @@ impl Storage for HostBlock {
 }
 
 /// Sums `part` over runs of `rows` by halves, so that the order of the sum does not depend on threads.
-fn pairwise(rows: Range<usize>, task_rows: usize, part: &(dyn Fn(Range<usize>) -> Scalars + Sync)) -> Scalars {
+pub(super) fn pairwise(
+    rows: Range<usize>,
+    task_rows: usize,
+    part: &(dyn Fn(Range<usize>) -> Scalars + Sync),
+) -> Scalars {
     if rows.len() <= task_rows {
         return part(rows);
     }

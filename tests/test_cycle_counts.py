@@ -1,0 +1,31 @@
+"""Caps on multigrid's cycles and work, so that a change to the coarsening cannot quietly slow it."""
+
+import pytest
+from problems import PROBLEMS
+
+import splitgauss as sg
+from support import covariance_error
+
+
+@pytest.mark.parametrize(
+    ("name", "cycles", "work"),
+    [
+        ("lattice2d", 5, 10),
+        ("lattice3d", 5, 12),
+        ("layered3d", 7, 15),
+        ("matern2d", 12, 25),
+        ("matern3d", 10, 20),
+        ("spacetime", 12, 22),
+        ("crossed", 4, 5),
+        ("shuffled3d", 6, 14),
+        ("cloud3d", 9, 18),
+        ("panel", 9, 16),
+        ("threeway", 4, 5),
+        ("smallworld", 8, 22),
+    ],
+)
+def test_multigrid_stays_within_its_cycles(name, cycles, work):
+    gaussian = sg.Gaussian(PROBLEMS[name](30_000, 1).precision, method="multigrid")
+    assert gaussian.report.cycles <= cycles
+    assert gaussian.report.work <= work
+    assert covariance_error(gaussian, steps=3) < 1e-6
