@@ -14,7 +14,9 @@ from ._errors import InputError
 
 Doubles: TypeAlias = NDArray[np.float64]
 MatrixLike: TypeAlias = "sp.sparray[Any, Any] | sp.spmatrix[Any] | ArrayLike"
-RngLike: TypeAlias = "int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None"
+RngLike: TypeAlias = (
+    int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
+)
 
 _NO_INDICES = np.empty(0, np.int32)
 
