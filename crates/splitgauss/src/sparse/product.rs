@@ -1,5 +1,7 @@
 //! Sums and products of sparse matrices.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::Csr;
 use crate::runtime::{memory, tasks};
 
@@ -76,37 +78,51 @@ impl Csr {
     }
 
     /// Builds each row by summing into an accumulator, where no bound on the rows' lengths is at hand.
-    pub fn from_sums<S>(
+    pub fn from_sums<S: Send>(
         rows: usize,
         cols: usize,
         scratch: impl Fn() -> S + Sync + Send,
         sum_row: impl Fn(&mut S, usize, &mut Accumulator) + Sync,
     ) -> Csr {
         const PIECE_ROWS: usize = 64;
-        let pieces: Vec<(Vec<usize>, Vec<u32>, Vec<f64>)> = tasks::map_with(
-            (0..rows.div_ceil(PIECE_ROWS)).collect(),
-            || (scratch(), Accumulator::new(cols), Vec::new(), Vec::new()),
-            |(scratch, sum, columns, values), piece| {
-                let mut starts = vec![0];
-                columns.clear();
-                values.clear();
-                for row in piece * PIECE_ROWS..rows.min((piece + 1) * PIECE_ROWS) {
-                    sum_row(scratch, row, sum);
-                    sum.drain_sorted(|column, value| {
-                        columns.push(column);
-                        values.push(value);
-                    });
-                    starts.push(columns.len());
-                }
-                (starts, columns.clone(), values.clone())
-            },
-        );
-        let stored = |row: usize| {
-            let (starts, columns, values) = &pieces[row / PIECE_ROWS];
-            let range = starts[row % PIECE_ROWS]..starts[row % PIECE_ROWS + 1];
-            (&columns[range.clone()], &values[range])
+        /// Pieces held at once. Their memory serves again for the next, where all of them would double the matrix's.
+        const WAVE: usize = 256;
+        let mut matrix = Csr { cols, starts: memory::reserved(rows + 1), columns: Vec::new(), values: Vec::new() };
+        matrix.starts.push(0);
+        let idle = Mutex::new(Vec::new());
+        let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let sum_piece = |first: usize| {
+            let lent = lock().pop();
+            let (mut scratch, mut sum) = lent.unwrap_or_else(|| (scratch(), Accumulator::new(cols)));
+            let (mut ends, mut entries) = (Vec::with_capacity(PIECE_ROWS), Vec::with_capacity(32 * PIECE_ROWS));
+            for row in first..rows.min(first + PIECE_ROWS) {
+                sum_row(&mut scratch, row, &mut sum);
+                sum.drain_sorted(|column, value| entries.push((column, value)));
+                ends.push(entries.len());
+            }
+            lock().push((scratch, sum));
+            (ends, entries)
         };
-        Csr::from_rows(rows, cols, |row| stored(row).0.len(), || (), |(), row, out| out.extend(stored(row)))
+        for first in (0..rows).step_by(WAVE * PIECE_ROWS) {
+            let last = rows.min(first + WAVE * PIECE_ROWS);
+            let pieces = tasks::map((first..last).step_by(PIECE_ROWS).collect(), sum_piece);
+            if first == 0 {
+                // Room that is never touched costs nothing, so the guess is generous.
+                // The median keeps a few dense rows from multiplying it.
+let mut sizes: Vec<usize> = pieces.iter().map(|piece| piece.1.len()).collect();
+sizes.sort_unstable();
+let room = 2 * sizes[sizes.len() / 2] * rows.div_ceil(PIECE_ROWS);
+                (matrix.columns, matrix.values) = (memory::reserved(room), memory::reserved(room));
+            }
+            for (ends, entries) in pieces {
+                matrix.starts.extend(ends.iter().map(|end| matrix.columns.len() + end));
+                matrix.columns.extend(entries.iter().map(|entry| entry.0));
+                matrix.values.extend(entries.iter().map(|entry| entry.1));
+            }
+        }
+        matrix.columns.shrink_to_fit();
+        matrix.values.shrink_to_fit();
+        matrix
     }
 
     /// `scale * self + other_scale * other`, on the union of the two patterns.

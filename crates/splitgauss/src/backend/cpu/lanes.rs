@@ -171,6 +171,22 @@ impl<'a> Entries<'a> {
         prefetch(self.columns.as_ptr().wrapping_add(at));
     }
 
+    /// Asks for the rows of `x` that this row's successors on its line will need. Each neighbouring line
+    /// is a stream of its own, and gives a row about three entries.
+    ///
+    /// # Safety
+    /// The matrix has this row.
+    #[inline(always)]
+    pub unsafe fn prefetch_along_lines<const W: usize, const REVERSED: bool>(self, row: usize, x: Rows) {
+        if W == 1 { return; }
+let ahead = (64 / W as isize).min(8);
+        // SAFETY: the caller's promise.
+        for &column in self.columns[unsafe { self.range(row) }].iter().step_by(3) {
+            let place = x.0.wrapping_offset((column as isize + if REVERSED { -ahead } else { ahead }) * W as isize);
+            (0..W.div_ceil(8)).for_each(|line| prefetch(place.wrapping_add(8 * line)));
+        }
+    }
+
     /// # Safety
     /// The matrix has this row.
     #[inline(always)]
