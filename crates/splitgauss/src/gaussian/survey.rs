@@ -103,6 +103,7 @@ impl<'a> Survey<'a> {
         let cost = Sweeping::of(&self.route.levels, self.options.expected_draws);
         let (tol, max_cycles) = (self.options.tol, self.options.max_cycles);
         let cycles = |lower: f64| Chebyshev::within(lower, tol).cycles;
+        let mut acceptable_since = None;
         loop {
             // Each look at the Ritz values walks all the steps so far.
             for _ in 0..=self.cg.iterations / 64 {
@@ -122,8 +123,12 @@ impl<'a> Survey<'a> {
             let certain =
                 (0..PROBES).map(|k| probes[k].largest_with((norms[k].sqrt() / MISS).ln(), ritz)).fold(1.0, f64::min);
             let spare_cycles = cycles(certain).saturating_sub(cycles(0.95 * ritz)) as f64;
-            if cycles(certain) <= cycles(0.8 * ritz) && spare_cycles * cost.cycle <= 2.0 * cost.iteration {
-                return Ok(Ok(certain));
+            if cycles(certain) <= cycles(0.8 * ritz) {
+                // A tighter bound is worth pursuing only while it could save twice what it has cost.
+                let spent = iterations + 1 - *acceptable_since.get_or_insert(iterations);
+                if spare_cycles * cost.cycle <= 2.0 * spent as f64 * cost.iteration {
+                    return Ok(Ok(certain));
+                }
             }
         }
     }

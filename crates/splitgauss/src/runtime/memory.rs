@@ -37,6 +37,19 @@ fn prefer_huge_pages<T>(vector: &mut Vec<T>) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_: &mut Vec<T>) {}
 
+/// Hands freed memory back to the system, before an allocation of `bytes` that is too large to reuse it.
+pub fn make_room(bytes: usize) {
+    /// The GNU allocator keeps freed blocks of up to this size, and maps larger ones afresh.
+    const KEPT: usize = 32 << 20;
+    if bytes > KEPT {
+        // SAFETY: this only releases memory that is already free.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
+
 /// Bytes that this process could still take, within any limit on its container.
 fn available() -> f64 {
     let mut system = System::new();

@@ -109,9 +109,9 @@ impl Csr {
             if first == 0 {
                 // Room that is never touched costs nothing, so the guess is generous.
                 // The median keeps a few dense rows from multiplying it.
-let mut sizes: Vec<usize> = pieces.iter().map(|piece| piece.1.len()).collect();
-sizes.sort_unstable();
-let room = 2 * sizes[sizes.len() / 2] * rows.div_ceil(PIECE_ROWS);
+                let mut sizes: Vec<usize> = pieces.iter().map(|piece| piece.1.len()).collect();
+                sizes.sort_unstable();
+                let room = 2 * sizes[sizes.len() / 2] * rows.div_ceil(PIECE_ROWS);
                 (matrix.columns, matrix.values) = (memory::reserved(room), memory::reserved(room));
             }
             for (ends, entries) in pieces {

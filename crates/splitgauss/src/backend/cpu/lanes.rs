@@ -178,8 +178,10 @@ impl<'a> Entries<'a> {
     /// The matrix has this row.
     #[inline(always)]
     pub unsafe fn prefetch_along_lines<const W: usize, const REVERSED: bool>(self, row: usize, x: Rows) {
-        if W == 1 { return; }
-let ahead = (64 / W as isize).min(8);
+        if W == 1 {
+            return;
+        }
+        let ahead = (64 / W as isize).min(8);
         // SAFETY: the caller's promise.
         for &column in self.columns[unsafe { self.range(row) }].iter().step_by(3) {
             let place = x.0.wrapping_offset((column as isize + if REVERSED { -ahead } else { ahead }) * W as isize);

@@ -64,9 +64,9 @@ impl RowKernel for Product<'_> {
                     sum = sum.plus_row::<false>(second, row, x);
                 }
                 // Only block sweeps keep a third part.
-if let Some(third) = third {
-first.prefetch_along_lines::<W, false>(row, x);
-second.unwrap_or(third).prefetch_along_lines::<W, false>(row, x);
+                if let Some(third) = third {
+                    first.prefetch_along_lines::<W, false>(row, x);
+                    second.unwrap_or(third).prefetch_along_lines::<W, false>(row, x);
                     sum = sum.plus_row::<false>(third, row, x);
                 }
             }

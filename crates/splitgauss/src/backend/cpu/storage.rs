@@ -32,6 +32,7 @@ pub struct HostBlock {
 impl HostBlock {
     pub(super) fn new(simd: InstructionSet, rows: usize, width: usize) -> Result<Self> {
         memory::ensure_fits(8.0 * (rows * width) as f64, "a block of draws")?;
+        memory::make_room(8 * rows * width);
         let memory = memory::zeroed::<f64>(rows * width + LINE);
         Ok(Self { simd, rows, width, offset: memory.as_ptr().align_offset(8 * LINE).min(LINE), memory })
     }

@@ -178,12 +178,14 @@ impl<const BACKWARD: bool> RowKernel for BlockSweep<'_, BACKWARD> {
                 let at = if BACKWARD { block.len() - 1 - k } else { k };
                 // SAFETY: a tile holds whole blocks.
                 unsafe {
-    if block.len() > 1 {
-        pass.earlier.prefetch_along_lines::<W, BACKWARD>(block.start + at, pass.x);
-        if let Some(old) = pass.old { pass.later.prefetch_along_lines::<W, BACKWARD>(block.start + at, old); }
-    }
-    pass.excess::<W, FMA, BACKWARD>(block.start + at).scaled(-omega).write(work, at);
-}
+                    if block.len() > 1 {
+                        pass.earlier.prefetch_along_lines::<W, BACKWARD>(block.start + at, pass.x);
+                        if let Some(old) = pass.old {
+                            pass.later.prefetch_along_lines::<W, BACKWARD>(block.start + at, old);
+                        }
+                    }
+                    pass.excess::<W, FMA, BACKWARD>(block.start + at).scaled(-omega).write(work, at);
+                }
             }
             for row in block.clone() {
                 blocks.eliminate::<W, FMA>(row, block.start, work);

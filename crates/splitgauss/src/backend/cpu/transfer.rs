@@ -144,7 +144,7 @@ impl RowKernel for Restrict<'_> {
                 let own = pass.x.load(row).scaled(*diagonal.get_unchecked(row));
                 excess = excess.plus(own.plus_row::<false>(pass.later, row, pass.x));
                 if let Some(inner) = inner {
-pass.later.prefetch_along_lines::<W, false>(row, pass.x);
+                    pass.later.prefetch_along_lines::<W, false>(row, pass.x);
                     excess = excess.plus_row::<false>(inner, row, pass.x);
                 }
                 let mut range = shares.range(row);
