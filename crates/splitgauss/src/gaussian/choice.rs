@@ -55,7 +55,7 @@ fn candidates(matrix: &Symmetric, options: &Options) -> Vec<Candidate> {
         return vec![candidate(Method::Cholesky, 0.0)];
     }
     let (factor, profile) = rayon::join(|| factor::estimate(matrix), || Profile::of(matrix));
-    let exact = cost::ordering(matrix) + cost::factoring(matrix, &factor, options.expected_draws);
+    let exact = cost::factoring_guess(matrix, &profile, &factor, options.expected_draws);
     // The estimate is rough, so a factor that seems too large remains the last resort.
     let fits = memory::ensure_fits(factor.bytes / 2.0, "").is_ok();
     let sweeping = |method| candidate(method, TRIFLE + cost::sweeping_guess(method, matrix, &profile, options));

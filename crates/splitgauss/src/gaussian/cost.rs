@@ -80,6 +80,21 @@ pub(super) fn ordering(matrix: &Symmetric) -> f64 {
     45.0 * matrix.nnz() as f64 + 250.0 * matrix.size() as f64
 }
 
+/// The whole Cholesky route, from a rough `estimate` of the factor.
+pub(super) fn factoring_guess(matrix: &Symmetric, profile: &Profile, estimate: &factor::Cost, draws: u64) -> f64 {
+    // The estimate is right for lattices, and high for irregular graphs, which have better separators than it sees.
+    let mut lengths: Vec<usize> =
+        (0..matrix.size()).step_by((matrix.size() / 256) | 1).map(|row| matrix.row_len(row)).collect();
+    lengths.sort_unstable();
+    let is_regular = lengths[lengths.len() / 2] == lengths[lengths.len() * 19 / 20];
+    let hopeful = factor::Cost { entries: estimate.entries / 1.5, flops: estimate.flops / 4.0, ..*estimate };
+    if profile.is_crossed() {
+        // Minimum degree orders these, slowly.
+        return 8.0 * ordering(matrix) + factoring(matrix, estimate, draws);
+    }
+    ordering(matrix) + factoring(matrix, if is_regular { estimate } else { &hopeful }, draws)
+}
+
 /// Factoring, the mean and the draws.
 pub(super) fn factoring(matrix: &Symmetric, factor: &factor::Cost, draws: u64) -> f64 {
     let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, 16.0));
