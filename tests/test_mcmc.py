@@ -176,6 +176,13 @@ def test_warm_up_finds_the_acceptance_rate(target):
     assert trace.acceptance == pytest.approx(target, abs=0.05)
 
 
+def test_accelerated_langevin_warms_up_until_its_fast_modes_have_their_variance():
+    values = np.append(1e-8, np.linspace(0.1, 1, 49))
+    trace = sg.mcmc(sg.Gaussian(sp.diags(values)), k.AcceleratedLangevin(), draws=1, chains=48, rng=19)
+    # The standard error is 0.03, and a warm-up of 200 steps leaves 1.7.
+    assert np.mean(trace.draws**2 * values) == pytest.approx(1, abs=0.12)
+
+
 def test_what_a_trace_keeps():
     gaussian = sg.Gaussian(grid(100, 0.1), mean=1e7)
     whole = sg.mcmc(gaussian, k.MALA(0.02), draws=12, chains=19, rng=14, threads=1)
@@ -238,6 +245,34 @@ def test_nan_is_rejected_and_reported_and_a_boundary_is_only_rejected(kernel):
         sg.mcmc(sg.Posterior(prior, half(np.nan)), kernel, chains=2, init=[[0], [-2]])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("outside", [np.nan, -np.inf])
+@pytest.mark.parametrize("kernel", [None, k.HMC()], ids=repr)
+def test_a_boundary_shortens_the_path_and_not_the_step(kernel, outside):
+    below = Custom(lambda eta: (np.where((eta < 1).all(1), 0, outside), 0 * eta), batched=True)
+    trace = sg.mcmc(sg.Posterior(sg.Gaussian(np.eye(3)), below), kernel, chains=48, rng=20)
+    density = np.exp(-0.5) / np.sqrt(2 * np.pi) / 0.8413447460685429
+    assert trace.n_steps < 5
+    assert_moments(trace, -density, 1 - density - density**2)
+
+
+@pytest.mark.parametrize("method", ["cholesky", "multigrid"])
+def test_the_spectrum_under_constraints_is_that_of_the_subspace(method):
+    matrix, rows = grid(18, 0.05), np.random.default_rng(0).standard_normal((3, 324))
+    free = np.linalg.svd(rows)[2][3:]
+    for gaussian, values in [
+        (sg.Gaussian(matrix, method=method).constrain(rows), np.linalg.eigvalsh(free @ matrix @ free.T)),
+        (
+            sg.Gaussian(grid(18, 0), method=method, null_space="components"),
+            np.linalg.eigvalsh(grid(18, 0).toarray())[1:],
+        ),
+    ]:
+        assert sg.analyze(gaussian, k.MALA(0.01)).spectrum == pytest.approx(values[[0, -1]], rel=1e-5)
+        assert sg.analyze(gaussian, k.SplitHMC()).spectrum[0] > 0.2
+        assert sg.analyze(gaussian, SSOR(1.0)).spectrum[1] == pytest.approx(1, abs=1e-3)
+        assert sg.mcmc(gaussian, k.MALA(), 200, 16, rng=21, keep=[]).acceptance == pytest.approx(0.574, abs=0.04)
+
+
 def test_an_exception_in_a_callback_is_raised_again():
     calls = iter(range(50))
     with pytest.raises(StopIteration):
@@ -271,6 +306,8 @@ def posterior_of(f, **keywords):
         (lambda: sg.mcmc(posterior_of(lambda eta: 0.0), GaussSeidel()), "not reversible"),
         (lambda: sg.mcmc(posterior_of(lambda eta: 0.0), k.AcceleratedLangevin()), "Gaussians only"),
         (lambda: posterior_of(np.sum, design=np.ones((2, 3))), "3 columns"),
+        (lambda: sg.analyze(posterior_of(np.sum), k.MALA()), "its prior"),
+        (lambda: sg.analyze(sg.Gaussian(SMALL), k.MALA(), threads=1), "threads"),
         (lambda: posterior_of(np.sum, offset=[1, 2]), "offset"),
     ],
 )

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import splitgauss as sg
 from conditioned import Dense, laplacian, tridiagonal
+from support import contract
 
 LATTICE = laplacian(12, 12) + 0.05 * sp.eye_array(144)
 
@@ -49,6 +50,20 @@ def test_a_draw_takes_only_the_reported_products():
     draws = gaussian.sample(10, rng=1)
     assert calls == [(144,)] * 10 * (gaussian.report.cycles - 1)
     assert_allclose(gaussian.sample(3, rng=1, start=7), draws[7:], atol=1e-10)
+
+
+@pytest.mark.parametrize("tol", [0.3, 0.1])
+def test_a_step_starts_from_x_and_keeps_every_variance_within_tol(tol):
+    values, rng, count = np.linspace(1, 30, 40), np.random.default_rng(2), 100_000
+    gaussian = sg.Gaussian(aslinearoperator(sp.diags_array(values)), mean=3, spectrum=(1, 30), tol=tol)
+    error = gaussian.report.covariance_error
+    assert_array_equal(
+        gaussian.step(gaussian.mean(), np.random.default_rng(1)), gaussian.sample(rng=np.random.default_rng(1))
+    )
+    assert error / 2 < contract(gaussian, np.ones(40))[0] ** 2 <= 2 * error
+    moved = gaussian.step(3 + rng.standard_normal((count, 40)) / np.sqrt(values), rng)
+    # Five standard errors. A start at rest would be off by several times `tol`.
+    assert abs(np.mean((moved - 3) ** 2, axis=0) * values - 1).max() < error + 5 * (1 + error) * np.sqrt(2 / count)
 
 
 def test_known_bounds_are_used_and_checked():

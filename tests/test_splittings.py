@@ -17,6 +17,7 @@ import splitgauss as sg
 from chains import grid, own_gauss_seidel
 from splitgauss import kernels
 from splitgauss.splittings import SOR, SSOR, Chebyshev, Cholesky, Custom, GaussSeidel, Jacobi, Multigrid, Richardson
+from support import laplacian, tridiagonal
 
 TABLES = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "published_tables.py"))
 CROWDED = np.full((3, 3), 0.6) + 0.4 * np.eye(3)
@@ -89,6 +90,31 @@ def test_rates_of_a_matrix_too_large_for_dense_eigenvalues():
     assert sg.analyze(matrix, GaussSeidel()).rate == pytest.approx(jacobi.rate**2, abs=1e-6)
     assert sg.analyze(matrix, SOR(1.95)).rate == pytest.approx(0.95, abs=2e-3)
     assert sg.analyze(matrix, SOR()).omega == pytest.approx(2 / (1 + np.sqrt(1 - jacobi.rate**2)), abs=1e-5)
+
+
+def test_gauss_seidel_where_its_iteration_is_slow_or_far_from_normal():
+    chain, mu = tridiagonal(1000), np.cos(np.pi / 1001)
+    assert 1 - sg.analyze(chain, GaussSeidel()).rate == pytest.approx(1 - mu**2, rel=1e-5)
+    assert sg.analyze(chain + 2 * sp.eye(1000), GaussSeidel()).rate == pytest.approx(mu**2 / 4, rel=1e-5)
+    # With second neighbours no order is consistent. The reference is inverse iteration on inv(M) A.
+    band = sp.csc_array(chain + sp.diags([-1.0, 2, -1], [-2, 0, 2], (1000, 1000)) / 4)
+    factor, lower, x = scipy.linalg.cho_factor(band.toarray()), sp.tril(band), np.ones(1000)
+    for _ in range(20):
+        x = scipy.linalg.cho_solve(factor, lower @ x / np.linalg.norm(x))
+    assert 1 - sg.analyze(band, GaussSeidel()).rate == pytest.approx(1 / np.linalg.norm(x), rel=1e-2)
+
+
+@pytest.mark.parametrize("ridge", [1e-6, 1e-8, 1e-10])
+def test_a_tiny_eigenvalue_is_found(ridge):
+    matrix = sp.block_diag([laplacian(15, 15, ridge=1), laplacian(15, 15, ridge=ridge)])
+    assert sg.analyze(sg.Gaussian(matrix, tol=1e-3), Richardson(0.1)).spectrum[0] == pytest.approx(ridge / 10, rel=1e-3)
+
+
+@pytest.mark.parametrize("splitting", [SSOR(1.0), SSOR(), Jacobi(), Multigrid(), Cholesky()], ids=repr)
+def test_a_singular_system_without_a_solution_is_refused(splitting):
+    for matrix in (laplacian(20, 20), *(grid(side, 0) for side in range(5, 10))):
+        with pytest.raises(sg.NotPositiveDefiniteError, match="singular"):
+            sg.solve(matrix, np.arange(matrix.shape[0]), splitting, max_iterations=20_000)
 
 
 def test_operators_at_a_size_where_sweeps_are_tiled():

@@ -9,7 +9,9 @@ import numpy as np
 
 from . import _convert, _core
 from ._convert import Doubles, MatrixLike
+from ._errors import InputError
 from ._gaussian import Gaussian
+from ._posterior import Posterior
 from .kernels import Gibbs, Kernel
 from .splittings import Splitting
 
@@ -89,5 +91,9 @@ def analyze(A: Gaussian | MatrixLike, method: Splitting | Kernel, **options: Any
         method: One of `splittings` or of `kernels`.
         options: Keywords of `Gaussian`, such as `triangle` and `threads`, when `A` is a precision.
     """
+    if isinstance(A, Posterior):
+        raise InputError("predictions hold for a Gaussian, not a Posterior; its prior can be analysed")
+    if isinstance(A, Gaussian) and options:
+        raise InputError(f"a Gaussian has its own settings, so {', '.join(options)} cannot be given with it")
     gaussian = A if isinstance(A, Gaussian) else Gaussian(A, **options)
     return Analysis(**_core.analyze(gaussian._core, Gibbs(method) if isinstance(method, Splitting) else method))

@@ -44,7 +44,8 @@ def mcmc(
         keep: The unknowns whose draws are kept: indices, a mask or a slice. By default all, or as many
             evenly spaced ones as fit in 1 GB. Means and deviations cover every unknown.
         warmup: Iterations before the first draw, in which a step that was left out adapts. By default
-            half as many as follow, from 200 to 1000; and none where chains start in equilibrium.
+            half as many as follow, from 200 to 1000; none where chains start in equilibrium; and for
+            `AcceleratedLangevin` at least as many as it needs to settle.
         init: The start, of shape (n,) or (chains, n). By default, draws from the Gaussian or the prior.
         thin: Iterations for each draw.
         target_accept: The acceptance rate that a tuned step aims for; by default the best for the kernel.

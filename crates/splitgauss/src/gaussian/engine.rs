@@ -270,7 +270,7 @@ impl Engine {
         Ok(Attempt::Ready((engine, mean)))
     }
 
-    /// `out` ← the centred run that makes a draw, from `start` or from zero. A factor and Langevin forget the start.
+    /// `out` ← the centred run that makes a draw, from `start` or from zero. A factor forgets the start.
     pub fn draw(&self, mut start: Option<Lease>, noise: Noise, out: &mut Block, scratch: &Scratch) -> Result<()> {
         if let Some(sweeps) = self.route.sweeps.as_deref().zip(self.plan.sweeps) {
             return scheme::sweep(sweeps, start.as_deref(), noise, out, scratch);
@@ -283,7 +283,10 @@ impl Engine {
             Some(cycle) => {
                 self.plan.chebyshev().run(&**cycle, Input { x: start.as_deref(), rhs: None }, noise, out, scratch)?
             }
-            None => self.plan.langevin().run(&*action.operator, &*action.preconditioner, noise, out, scratch)?,
+            None => {
+                let (operator, preconditioner) = (&*action.operator, &*action.preconditioner);
+                self.plan.langevin().run(operator, preconditioner, start.as_deref(), noise, out, scratch)?
+            }
         }
         // That part may be large, so a second projection removes the rounding of the first.
         (0..2).try_for_each(|_| project(out))

@@ -16,6 +16,10 @@
 //! ```text
 //! Var wⱼ ∝ 1,  1 − β + β²,  then (1 − β)(1 − β²ʲ⁻¹);    Cov(wⱼ, wⱼ₊₁) ∝ (1 + β)/2,  then (1 − β)(1 − β²ʲ)/2
 //! ```
+//!
+//! A start x reaches the end as P(VA) x, which adds P² to each variance in equilibrium. With Q ∝ T₂ₖ₊₁(ξ), take
+//! P ∝ Tₖ₊₁(ξ) + Tₖ(ξ) and P(0) = 1. Then P² ∝ (1 + ξ)(1 + T₂ₖ₊₁) vanishes wherever Q is least, so that |P² − Q|
+//! has the same bound as |Q|.
 
 use std::mem::swap;
 
@@ -51,20 +55,26 @@ impl Recurrence {
         Self { alpha, beta, friction: (alpha * low * high).min(1.0) }
     }
 
-    /// Takes a step from (xₖ, xₖ₋₁, eₖ). From rest at zero it needs no `operator`.
+    /// The steps in which the error of a variance falls to this `share` of itself.
+    pub fn steps_to(&self, share: f64) -> usize {
+        (share.ln() / self.log_beta()).ceil() as usize
+    }
+
+    /// Takes a step from (xₖ, xₖ₋₁, eₖ).
     pub fn advance(
         &self,
-        operator: Option<&dyn Operator>,
+        operator: &dyn Operator,
         preconditioner: &dyn Preconditioner,
         state: [&mut Block; 3],
         noise: Noise,
         scratch: &Scratch,
     ) -> Result<()> {
         let weight = (self.alpha * self.friction / 2.0).sqrt();
-        self.step(operator, preconditioner, state, (noise, [weight; 2]), scratch)
+        self.step(Some(operator), preconditioner, state, (noise, [weight; 2]), scratch)
     }
 
-    /// As [`Recurrence::advance`], with these weights on the old noise and the new.
+    /// As [`Recurrence::advance`], with these weights on the old noise and the new. With no `operator`, the
+    /// place of xₖ₋₁ already holds xₖ₊₁ without its noise.
     fn step(
         &self,
         operator: Option<&dyn Operator>,
@@ -110,7 +120,7 @@ impl Recurrence {
     }
 }
 
-/// A run of a fixed number of steps from rest, which makes an independent draw. The first step takes no product.
+/// A run of a fixed number of steps. From zero it makes an independent draw, and its first step takes no product.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Langevin {
     /// l, which is positive.
@@ -142,11 +152,12 @@ impl Langevin {
         2.0 * power(steps - 0.5) / (1.0 + power(2.0 * steps - 1.0)) + recurrence.excess() * carried * power(steps - 2.0)
     }
 
-    /// Runs into `out`.
+    /// Runs into `out`, from `start` or from zero.
     pub fn run(
         &self,
         operator: &dyn Operator,
         preconditioner: &dyn Preconditioner,
+        start: Option<&Block>,
         noise: Noise,
         out: &mut Block,
         scratch: &Scratch,
@@ -154,6 +165,15 @@ impl Langevin {
         let (recurrence, mut previous, mut e) = (self.recurrence(), scratch.like(out)?, scratch.like(out)?);
         [&mut *out, &mut previous, &mut e].into_iter().for_each(|block| block.copy_from(None));
         let tail = ((2.0 * self.steps as f64 - 1.0) * recurrence.log_beta()).exp();
+        if let Some(start) = start {
+            // x₀ ∝ (1 + ξ) x and x₁ = √β x₀, where ξ = (1 + β − αVA)/(2√β).
+            let (root, mut gradient) = (recurrence.beta.sqrt(), scratch.like(out)?);
+            operator.apply(start, &mut gradient, scratch)?;
+            preconditioner.precondition(&gradient, out, scratch)?;
+            let scale = (root * (1.0 + root) * (1.0 + tail.sqrt())).recip();
+            out.update(-recurrence.alpha * scale, (1.0 + root).powi(2) * scale, start);
+            previous.assign(&[(root.into(), out)]);
+        }
         let scale = (recurrence.alpha / (1.0 + tail)).sqrt();
         for (step, (shared, own)) in (0..self.steps as u64).zip(recurrence.weights()) {
             let (state, noise) =

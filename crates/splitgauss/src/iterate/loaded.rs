@@ -189,7 +189,7 @@ impl Loaded {
             let scheme = &self.scheme;
             return Err(Error::Input(format!("{purpose} needs a symmetric splitting, such as SSOR; {scheme} is not")));
         };
-        Ok(Preconditioned { operator: &*self.operator, preconditioner, size: self.size() })
+        Ok(Preconditioned { operator: &*self.operator, preconditioner, subspace: None, size: self.size() })
     }
 
     /// M in the caller's numbering, where it is as sparse as the `matrix` that was loaded.

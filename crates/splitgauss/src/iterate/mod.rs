@@ -2,6 +2,7 @@
 
 mod cg;
 mod chebyshev;
+mod exchanged;
 mod krylov;
 mod lanczos;
 mod langevin;
@@ -14,6 +15,7 @@ mod spectrum;
 
 pub use cg::ConjugateGradients;
 pub use chebyshev::Chebyshev;
+pub use exchanged::Exchanged;
 pub use krylov::Krylov;
 pub use lanczos::Lanczos;
 pub use langevin::{Langevin, Recurrence};
@@ -21,4 +23,4 @@ pub use loaded::Loaded;
 pub use polynomial::Polynomial;
 pub use rate::Rate;
 pub use solve::{Acceleration, Solution, Solver};
-pub use spectrum::{Density, Preconditioned, Spectrum};
+pub use spectrum::{Density, Preconditioned, Spectrum, Subspace};

@@ -1,17 +1,23 @@
 //! How fast a splitting converges: the spectral radius of G = M⁻¹N.
 
 use std::mem::swap;
+use std::sync::Arc;
 
 use super::spectrum::{DENSE, dense_eigenvalues, probe_noise};
 use super::{Krylov, Loaded, Spectrum};
 use crate::backend::{Block, Scratch};
 use crate::noise::Noise;
-use crate::splitting::{Input, Scheme, significant};
+use crate::sparse::Symmetric;
+use crate::splitting::{Input, Relaxation, Scheme, significant};
 use crate::{Error, Result};
 
 const ARNOLDI_STEPS: usize = 24;
 /// Unknowns times steps of the splitting that the last round of Arnoldi's process may take.
 const ARNOLDI_WORK: usize = 1 << 27;
+/// The highest power of G that it is run on.
+const MOST_POWER: usize = 256;
+/// It finds 1 − ρ once that, times the power and the square of the steps, is over this.
+const RESOLVED: f64 = 30.0;
 
 /// The convergence of a splitting. Its sampler's mean converges at the same rate, and its covariance at the square.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +47,32 @@ impl Loaded {
         Ok(Rate { radius: radius.max(self.scheme.omega().map_or(0.0, |omega| (omega - 1.0).abs())), spectrum: None })
     }
 
+    /// The spectral radius, given the `matrix` that was loaded.
+    ///
+    /// A large SOR iteration is far from normal, and may have eigenvalues too near 1 for Arnoldi's process.
+    /// Young's formula is exact for a consistently ordered matrix, and for any other as ρ nears 1.
+    pub fn radius(&self, matrix: &Arc<Symmetric>, tolerance: f64, scratch: &Scratch) -> Result<f64> {
+        let direct = || Ok(self.rate(tolerance.max(1e-4), scratch)?.radius);
+        let Scheme::Sor(relaxation @ Relaxation { omega: Some(omega), .. }) = &self.scheme else { return direct() };
+        let is_consistent = !relaxation.tuned_order && relaxation.blocks.is_none() && is_consistently_ordered(matrix);
+        if self.size() <= 2 * DENSE && !is_consistent {
+            return direct();
+        }
+        let jacobi = Self::new(&Scheme::Jacobi(relaxation.clone()).with_omega(1.0), matrix, scratch)?;
+        let mu = (1.0 - jacobi.preconditioned("Young's formula")?.spectrum(tolerance, scratch)?.least).max(0.0);
+        let discriminant = (omega * mu).powi(2) - 4.0 * (omega - 1.0);
+        let young = if discriminant > 0.0 { (0.5 * (omega * mu + discriminant.sqrt())).powi(2) } else { omega - 1.0 };
+        if is_consistent {
+            return Ok(young);
+        }
+        let is_resolved = (1.0 - young) * (self.most_power() * ARNOLDI_STEPS * ARNOLDI_STEPS) as f64 > RESOLVED;
+        direct().map(|found: f64| if is_resolved { found } else { found.max(young) })
+    }
+
+    fn most_power(&self) -> usize {
+        (ARNOLDI_WORK / ARNOLDI_STEPS / self.size()).clamp(1, MOST_POWER)
+    }
+
     /// Arnoldi's process on ever higher powers of G. Powers pull a cluster near 1 apart, and where
     /// the eigenvalues fill a circle, as for the best SOR, they divide the error in its radius.
     fn radius_by_arnoldi(&self, g: super::spectrum::Map, tolerance: f64, scratch: &Scratch) -> Result<f64> {
@@ -65,7 +97,7 @@ impl Loaded {
             krylov.extend(&scaled_power, ARNOLDI_STEPS)?;
             let found = radius * krylov.radius()?.powf((power as f64).recip());
             let settled = power > 1 && (found - radius).abs() <= tolerance * (1.0 - found).abs();
-            if settled || found < 1e-8 || power >= 256 || 2 * power * ARNOLDI_STEPS * n > ARNOLDI_WORK {
+            if settled || found < 1e-8 || 2 * power > self.most_power() {
                 return Ok(found);
             }
             (radius, power) = (found, 2 * power);
@@ -93,4 +125,25 @@ impl Loaded {
             })
         )))
     }
+}
+
+/// Whether the unknowns have levels such that each entry joins an unknown to a later one on the next level.
+fn is_consistently_ordered(matrix: &Symmetric) -> bool {
+    let (mut levels, mut pending) = (vec![None; matrix.size()], Vec::new());
+    for root in 0..matrix.size() {
+        if levels[root].is_none() {
+            pending.push((root, *levels[root].insert(0i64)));
+        }
+        while let Some((row, level)) = pending.pop() {
+            for (column, _) in matrix.entries(row).filter(|entry| entry.1 != 0.0) {
+                let wanted = level + column.cmp(&row) as i64;
+                match levels[column].replace(wanted) {
+                    None => pending.push((column, wanted)),
+                    Some(known) if known != wanted => return false,
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    true
 }

@@ -137,11 +137,23 @@ impl Run<'_> {
         Ok(residual.dot(residual)[0].sqrt() / self.norm)
     }
 
-    /// The relative residual that rounding `x` to doubles can leave: ε ‖|A||x|‖ / ‖b‖.
-    fn floor(&self, x: &Block) -> f64 {
+    /// Whether rounding `x` to doubles, which can leave ε ‖|A||x|‖, explains this relative `residual`.
+    /// It explains any once x has grown along a null vector, and that is an error.
+    fn is_rounding(&self, residual: f64, x: &Block) -> Result<bool> {
         let (a, x) = (self.matrix, x.column(0, &self.loaded.order));
-        let [squared] = a.sum_rows(|row| [a.entries(row).map(|(j, value)| (value * x[j]).abs()).sum::<f64>().powi(2)]);
-        f64::EPSILON * squared.sqrt() / self.norm
+        let absolute = a.map_rows(|row| a.entries(row).map(|(j, value)| (value * x[j]).abs()).sum::<f64>());
+        let [squared] = a.sum_rows(|row| [absolute[row].powi(2)]);
+        if !(residual.is_finite() && residual <= 16.0 * f64::EPSILON * squared.sqrt() / self.norm) {
+            return Ok(false);
+        }
+        let product = a.apply_extended(&x);
+        let [energy, most] = a.sum_rows(|row| [x[row] * product[row], x[row].abs() * absolute[row]]);
+        if energy > 4.0 * f64::EPSILON * most && residual < 1.0 {
+            return Ok(true);
+        }
+        Err(Error::NotPositiveDefinite(format!(
+            "the matrix is singular to working precision: the relative residual stalls at {residual:.1e}"
+        )))
     }
 
     /// Records a step, and tells whether it was the last. A residual that has stopped falling at the
@@ -151,7 +163,7 @@ impl Run<'_> {
         self.scratch.watch().advance(1);
         let (steps, Solver { rtol, max_iterations, .. }) = (self.residuals.len() - 1, self.solver);
         let has_stalled = steps % 32 == 0 && residual > 0.9 * self.residuals[steps - steps / 8];
-        if residual <= *rtol || (has_stalled && residual.is_finite() && residual <= 16.0 * self.floor(x)) {
+        if residual <= *rtol || (has_stalled && self.is_rounding(residual, x)?) {
             return Ok(true);
         }
         if !(residual < 1e100) {
@@ -218,7 +230,7 @@ impl Run<'_> {
             x.update(1.0, 1.0, cg.solution());
             residual = scratch.like(x)?;
             let norm = self.residual(x, &mut residual)?;
-            if self.is_done(norm, x)? || (norm > 0.5 * before && norm <= 16.0 * self.floor(x)) {
+            if self.is_done(norm, x)? || (norm > 0.5 * before && self.is_rounding(norm, x)?) {
                 return Ok(());
             }
             before = norm;

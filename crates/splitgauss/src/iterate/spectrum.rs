@@ -8,12 +8,14 @@
 //! ```
 //!
 //! From q₀ ~ N(0, V), the expectation of q₀ᵀA f(VA) q₀ is Σ λ f(λ), which Gauss's rule estimates
-//! (Golub and Meurant 2010).
+//! (Golub and Meurant 2010). That inner product leaves the least eigenvalue with a relative error of
+//! about εκ², so a tiny one is found in the inner product of V, where the error is εκ.
 
 use std::mem::swap;
 
 use faer::{Mat, Side, c64};
 
+use super::Exchanged;
 use crate::backend::{Block, Lease, Scalars, Scratch};
 use crate::noise::{Noise, Stream};
 use crate::sparse::Order;
@@ -28,6 +30,9 @@ pub(super) const BREAKDOWN: f64 = 1e-11;
 const TOP_STEPS: usize = 400;
 /// These find a least eigenvalue of 1e-7 of the largest. A smaller one is overestimated.
 const MOST_STEPS: usize = 10_000;
+/// A least eigenvalue under this share of the largest is tiny, and under the next it is zero.
+const TINY: f64 = 1e-6;
+const ZERO: f64 = 4e-15;
 /// Past so many unknowns times steps, [`COARSE`] will do: in a cluster, each digit takes three times the steps.
 const FINE_WORK: usize = 20_000_000;
 const COARSE: f64 = 1e-4;
@@ -71,6 +76,15 @@ pub struct Density {
     pub resolved: bool,
 }
 
+/// Where constraints and a null space leave a Gaussian.
+pub trait Subspace: Sync {
+    /// Its dimension.
+    fn dimension(&self) -> usize;
+
+    /// Projects each column of `x` onto it.
+    fn confine(&self, x: &mut Block, scratch: &Scratch) -> Result<()>;
+}
+
 /// A precision with its preconditioner.
 #[derive(Clone, Copy)]
 pub struct Preconditioned<'a> {
@@ -78,6 +92,8 @@ pub struct Preconditioned<'a> {
     pub operator: &'a dyn Operator,
     /// V.
     pub preconditioner: &'a dyn Preconditioner,
+    /// The range of V, unless that is everything. Outside it VA is zero, which rounding would bring to light.
+    pub subspace: Option<&'a dyn Subspace>,
     /// The rows of their blocks.
     pub size: usize,
 }
@@ -97,6 +113,20 @@ impl Preconditioned<'_> {
             let values = self.dense(scratch)?;
             return Ok(Spectrum { least: values[0], largest: values[values.len() - 1] });
         }
+        let first = match self.extremes(tolerance, (TINY, f64::INFINITY), scratch) {
+            Ok(found) if found.least > TINY * found.largest => return Ok(found),
+            Err(Error::NotPositiveDefinite(_)) => None,
+            outcome => Some(outcome?),
+        };
+        let exchanged = Exchanged(self.operator, self.preconditioner);
+        let exchanged = Preconditioned { operator: &exchanged, preconditioner: &exchanged, ..*self };
+        let second = exchanged.extremes(tolerance, (ZERO, 2.0 * TINY), scratch)?;
+        let found = if second.least <= 2.0 * TINY * second.largest { Some(second) } else { first };
+        found.filter(|found| found.least > ZERO * found.largest).ok_or_else(not_definite)
+    }
+
+    /// The extreme Ritz values. The search ends once their ratio is under `low`, and goes on while it is over `high`.
+    fn extremes(&self, tolerance: f64, (low, high): (f64, f64), scratch: &Scratch) -> Result<Spectrum> {
         let (mut process, mut last) = (Process::new(self, 0, 1, scratch)?, Spectrum { least: 0.0, largest: 0.0 });
         loop {
             for _ in 0..8 + process.columns[0].len() / 4 {
@@ -104,13 +134,11 @@ impl Preconditioned<'_> {
             }
             let steps = &process.columns[0];
             let found = Spectrum { least: eigenvalue(steps, 0), largest: eigenvalue(steps, steps.len() - 1) };
-            if !(found.least > 0.0) {
-                return Err(not_definite());
-            }
             let tolerance = if self.size * steps.len() > FINE_WORK { tolerance.max(COARSE) } else { tolerance };
             let settled = |now: f64, before: f64| (now - before).abs() <= tolerance * now + 1e-15 * found.largest;
             let top_is_known = settled(found.largest, last.largest) || steps.len() > TOP_STEPS;
-            if process.is_finished() || (settled(found.least, last.least) && top_is_known) || steps.len() > MOST_STEPS {
+            let is_known = settled(found.least, last.least) && top_is_known && found.least <= high * found.largest;
+            if is_known || !(found.least > low * found.largest) || process.is_finished() || steps.len() > MOST_STEPS {
                 return Ok(found);
             }
             last = found;
@@ -158,8 +186,10 @@ impl Preconditioned<'_> {
 
     /// The eigenvalues in increasing order, without the zeros that constraints leave.
     fn dense(&self, scratch: &Scratch) -> Result<Vec<f64>> {
-        let values = dense_eigenvalues(self.operator, self.size, &|x, out| self.apply(x, out, scratch), scratch)?;
-        let floor = 4e-15 * values.iter().fold(0.0, |most, value| value.re.abs().max(most));
+        let mut values = dense_eigenvalues(self.operator, self.size, &|x, out| self.apply(x, out, scratch), scratch)?;
+        values.sort_by(|a, b| b.re.abs().total_cmp(&a.re.abs()));
+        values.truncate(self.subspace.map_or(self.size, Subspace::dimension));
+        let floor = ZERO * values.iter().fold(0.0, |most, value| value.re.abs().max(most));
         let mut values: Vec<f64> = values.iter().map(|value| value.re).filter(|value| value.abs() > floor).collect();
         values.sort_by(f64::total_cmp);
         if values.first().is_some_and(|&least| least > 0.0) { Ok(values) } else { Err(not_definite()) }
@@ -244,15 +274,13 @@ struct Process<'a> {
 impl<'a> Process<'a> {
     fn new(problem: &'a Preconditioned, first: u64, width: usize, scratch: &'a Scratch) -> Result<Self> {
         let block = || scratch.block(problem.size, width);
-        let (mut previous, mut q, mut aq, mut work) = (block()?, block()?, block()?, block()?);
-        // A custom splitting cannot draw, and any start will do for its extremes.
+        let (mut previous, mut q, mut aq, work) = (block()?, block()?, block()?, block()?);
+        // Not every preconditioner can draw, and any start will do for the extremes.
         match problem.preconditioner.draw(probe_noise(first), &mut q, scratch) {
-            Err(Error::Input(_)) => {
-                work.add_noise(None, probe_noise(first));
-                problem.preconditioner.precondition(&work, &mut q, scratch)?;
-            }
+            Err(Error::Input(_)) => q.add_noise(None, probe_noise(first)),
             outcome => outcome?,
         }
+        problem.subspace.iter().try_for_each(|subspace| subspace.confine(&mut q, scratch))?;
         problem.operator.apply(&q, &mut aq, scratch)?;
         let mass = q.dot(&aq);
         if (0..width).any(|column| !(mass[column] > 0.0 && mass[column].is_finite())) {
@@ -278,6 +306,7 @@ impl<'a> Process<'a> {
         let keep = -self.norm * reciprocal(self.previous_norm);
         self.previous.combine(Some(keep), &[(scale, &self.work), (-alpha * scale, &self.q)]);
         swap(&mut self.previous, &mut self.q);
+        self.problem.subspace.iter().try_for_each(|subspace| subspace.confine(&mut self.q, self.scratch))?;
         self.problem.operator.apply(&self.q, &mut self.aq, self.scratch)?;
         let squared = self.q.dot(&self.aq);
         self.previous_norm = self.norm;

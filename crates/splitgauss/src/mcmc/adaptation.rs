@@ -2,6 +2,9 @@
 //!
 //! The first half keeps a constant gain, so that a step which is wrong by orders of magnitude is soon
 //! right. The second half lets the gain fall, and its last half is averaged.
+//!
+//! No step is short enough to keep a whole trajectory inside a support, so the path adapts as well: it
+//! shrinks while more than half of the rejections that the target allows are of proposals that were lost.
 
 use super::Step;
 use super::transition::Outcome;
@@ -18,8 +21,10 @@ pub(super) struct Adaptation<'a> {
     warmup: usize,
     done: usize,
     size: f64,
-    /// The sum of the late logarithms, and their count.
-    late: (f64, usize),
+    /// The share of the whole path that a trajectory takes.
+    path: f64,
+    /// The sums of the late logarithms of those two, and their count.
+    late: ([f64; 2], usize),
     /// Each chain's rejections in a row.
     streaks: Vec<u32>,
 }
@@ -28,34 +33,45 @@ impl<'a> Adaptation<'a> {
     /// Starts from the best step for the Gaussian part, unless the step is not ours to choose.
     pub fn new(tuning: &'a Tuning, warmup: usize, chains: usize) -> Option<Self> {
         let (size, streaks) = (tuning.step.size, vec![0; chains]);
-        tuning.cap.map(|cap| Self { tuning, cap, warmup, done: 0, size, late: (0.0, 0), streaks })
+        tuning.cap.map(|cap| Self { tuning, cap, warmup, done: 0, size, path: 1.0, late: ([0.0; 2], 0), streaks })
     }
 
     /// The step to take next, which is frozen once warm-up is over.
     pub fn step(&self) -> Step {
         let is_over = self.done >= self.warmup && self.late.1 > 0;
-        let step = self.tuning.with_size(if is_over { (self.late.0 / self.late.1 as f64).exp() } else { self.size });
+        let [size, path] =
+            if is_over { self.late.0.map(|sum| (sum / self.late.1 as f64).exp()) } else { [self.size, self.path] };
+        let steps = path * self.tuning.with_size(size).count as f64;
+        let step = Step { size: size * steps.min(1.0), count: steps.round().max(1.0) as usize };
         let most = if 4 * self.done < self.warmup { MOST_EARLY_STEPS } else { MOST_STEPS };
         Step { count: step.count.min(most.max(4 * self.tuning.step.count)), ..step }
     }
 
     /// Learns from one iteration of every chain.
     pub fn observe(&mut self, outcomes: impl Iterator<Item = Outcome>) {
-        let (chains, target, mut sum) = (self.streaks.len() as f64, self.tuning.target, 0.0);
-        for (streak, outcome) in self.streaks.iter_mut().zip(outcomes) {
-            *streak = if outcome.accepted { 0 } else { *streak + 1 };
-            sum += outcome.probability;
-        }
+        let (chains, target) = (self.streaks.len() as f64, self.tuning.target);
         // The average could meet its target with one chain stuck, so such a chain overrules the others.
         let patience = ((1e-4 / chains).ln() / (1.0 - target).ln()).max(10.0);
-        let is_stuck = self.streaks.iter().any(|&streak| f64::from(streak) > patience);
-        let rate = if is_stuck { 0.0 } else { sum / chains };
+        let (mut rate, mut lost, mut stuck) = (0.0, 0.0, None);
+        for (streak, outcome) in self.streaks.iter_mut().zip(outcomes) {
+            *streak = if outcome.accepted { 0 } else { *streak + 1 };
+            (rate, lost) = (rate + outcome.probability / chains, lost + f64::from(outcome.lost) / chains);
+            if f64::from(*streak) > patience {
+                stuck = Some((0.0, f64::from(outcome.lost)));
+            }
+        }
+        let (rate, lost) = stuck.unwrap_or((rate, lost));
         let gain =
             (1.0 + self.done.saturating_sub(self.warmup / 2) as f64).powf(-0.6) / (4.0 * target * (1.0 - target));
-        self.size = (self.size * (gain * (rate - target)).clamp(-1.0, 1.0).exp()).clamp(1e-30 * self.cap, self.cap);
+        let moved =
+            |value: f64, error: f64, cap: f64| (value * (gain * error).clamp(-1.0, 1.0).exp()).clamp(1e-30 * cap, cap);
+        self.size = moved(self.size, rate - target, self.cap);
+        if self.tuning.has_free_count {
+            self.path = moved(self.path, 0.5 * (1.0 - target) - lost, 1.0);
+        }
         self.done += 1;
         if 4 * self.done > 3 * self.warmup {
-            self.late = (self.late.0 + self.size.ln(), self.late.1 + 1);
+            self.late = ([self.late.0[0] + self.size.ln(), self.late.0[1] + self.path.ln()], self.late.1 + 1);
         }
     }
 }

@@ -59,7 +59,7 @@ pub(super) fn analyze_within(gaussian: &Gaussian, kernel: &Kernel, tolerance: f6
         let needs_density = !tuning.family.is_unbiased() || (kernel.proposal.is_hamiltonian() && !frame.is_exact);
         let density = needs_density.then(|| frame.problem().density(&scratch)).transpose()?;
         let radius = match &frame.loaded {
-            Some(loaded) if spectrum.is_none() => loaded.rate(tolerance.max(1e-4), &scratch)?.radius,
+            Some(loaded) if spectrum.is_none() => loaded.radius(&gaussian.sweep_matrix()?, tolerance, &scratch)?,
             _ => 0.0,
         };
         let mut analysis = Analysis {

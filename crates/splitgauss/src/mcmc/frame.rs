@@ -7,7 +7,7 @@ use super::{Kernel, Proposal};
 use crate::backend::{Block, Scratch};
 use crate::error::require;
 use crate::gaussian::Parts;
-use crate::iterate::{Chebyshev, Loaded, Polynomial, Preconditioned, Spectrum};
+use crate::iterate::{Chebyshev, Loaded, Polynomial, Preconditioned, Spectrum, Subspace};
 use crate::noise::Noise;
 use crate::splitting::{Cycle, Preconditioner, Scheme, Splitting};
 use crate::{Error, Gaussian, Result};
@@ -35,6 +35,16 @@ impl Preconditioner for Identity {
     fn draw(&self, noise: Noise, out: &mut Block, _: &Scratch) -> Result<()> {
         out.add_noise(None, noise);
         Ok(())
+    }
+}
+
+impl Subspace for Parts {
+    fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    fn confine(&self, x: &mut Block, scratch: &Scratch) -> Result<()> {
+        self.projector.iter().try_for_each(|projector| projector.project(x, scratch))
     }
 }
 
@@ -140,6 +150,7 @@ impl Frame {
         Preconditioned {
             operator: &*self.parts.operator,
             preconditioner: &*self.parts.preconditioner,
+            subspace: self.parts.projector.is_some().then_some(&self.parts as &dyn Subspace),
             size: self.size(),
         }
     }

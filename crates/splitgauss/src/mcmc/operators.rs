@@ -10,11 +10,11 @@ use super::modes::Family;
 use super::{Frame, Step};
 use crate::backend::{Block, Lease, Scratch};
 use crate::error::require;
-use crate::iterate::{ConjugateGradients, Krylov, Preconditioned};
+use crate::iterate::{ConjugateGradients, Exchanged, Krylov};
 use crate::noise::Noise;
 use crate::runtime::Lazy;
 use crate::sparse::Csr;
-use crate::splitting::{Input, Operator, Preconditioner};
+use crate::splitting::Input;
 use crate::{Error, Gaussian, Result};
 
 const ACCURACY: f64 = 1e-14;
@@ -41,25 +41,6 @@ pub struct Operators {
     step: Step,
     /// V⁻¹ in the frame's order, and its transpose, where they are sparse.
     sparse: Arc<Lazy<Option<[Csr; 2]>>>,
-}
-
-/// A with V in each other's places, for solves with V.
-struct Exchanged<'a>(Preconditioned<'a>);
-
-impl Operator for Exchanged<'_> {
-    fn apply(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<()> {
-        self.0.preconditioner.precondition(x, y, scratch)
-    }
-}
-
-impl Preconditioner for Exchanged<'_> {
-    fn precondition(&self, r: &Block, out: &mut Block, scratch: &Scratch) -> Result<()> {
-        self.0.operator.apply(r, out, scratch)
-    }
-
-    fn draw(&self, _: Noise, _: &mut Block, _: &Scratch) -> Result<()> {
-        Err(Error::Input("N(0, A) is not drawn from products with A".into()))
-    }
 }
 
 impl Operators {
@@ -154,7 +135,7 @@ impl Operators {
         }
         let mut out = scratch.like(&x)?;
         if frame.is_symmetric() {
-            let exchanged = Exchanged(problem);
+            let exchanged = Exchanged(problem.operator, problem.preconditioner);
             let mut cg = ConjugateGradients::new(&exchanged, &exchanged, x, scratch)?;
             for _ in 0..MOST_ITERATIONS {
                 cg.advance()?;

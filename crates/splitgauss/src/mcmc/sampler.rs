@@ -19,6 +19,9 @@ use crate::runtime::{Runtime, Watch, memory};
 const KEPT_BYTES: usize = 1_000_000_000;
 /// Blocks run at once, each with scratch of its own, while they hold no more elements than this in all.
 const CONCURRENT_ELEMENTS: usize = 1 << 22;
+/// Accelerated Langevin warms up until this share of a variance's error is left, or for this many steps.
+const SETTLED: f64 = 1e-4;
+const MOST_SETTLING: usize = 1_000_000;
 
 /// The settings of a run.
 #[derive(Clone)]
@@ -30,7 +33,8 @@ pub struct Sampler {
     /// The number of chains.
     pub chains: usize,
     /// Iterations before the first draw, in which a step that was left out adapts. By default half as
-    /// many as follow, from 200 to 1000; and none where chains start in equilibrium.
+    /// many as follow, from 200 to 1000; none where chains start in equilibrium; and for accelerated
+    /// Langevin at least as many as it needs to settle.
     pub warmup: Option<usize>,
     /// Iterations for each draw.
     pub thin: usize,
@@ -121,6 +125,10 @@ impl Sampler {
         let (backend, n) = (&target.reference().options().backend, target.reference().size());
         let (scratch, width) = (Scratch::new(backend, watch), backend.width_for(self.chains));
         let transition = Transition::new(target, &trace.kernel, self.target_accept, width, &scratch)?;
+        if let (None, Some(recurrence)) = (self.warmup, transition.tuning.recurrence()) {
+            // An exact draw is no start in equilibrium, since the last step and its noise are part of the state.
+            trace.warmup = trace.warmup.max(recurrence.steps_to(SETTLED).min(MOST_SETTLING));
+        }
         let keeper = Keeper::new(transition.frame(), &trace.kept, &scratch)?;
         memory::ensure_fits(8.0 * 6.0 * n as f64 * self.chains as f64, "the chains")?;
         let mut rest = Rows { draws: &mut trace.draws, accepted: &mut trace.accepted, diverging: &mut trace.diverging };

@@ -35,6 +35,8 @@ pub(super) struct Outcome {
     pub probability: f64,
     pub accepted: bool,
     pub diverged: bool,
+    /// Whether it left the support or the finite numbers.
+    pub lost: bool,
 }
 
 impl Transition {
@@ -179,7 +181,12 @@ impl Transition {
             let probability = if failed { 0.0 } else { log.min(0.0).exp() };
             let accepted = !is_adjusted || uniforms.uniform((first + chain) as u64) < probability;
             let blew_up = is_adjusted && self.proposal.has_count() && log < -DIVERGED;
-            *outcome = Outcome { probability, accepted, diverged: (failed || blew_up) && !left_support };
+            *outcome = Outcome {
+                probability,
+                accepted,
+                diverged: (failed || blew_up) && !left_support,
+                lost: !log.is_finite(),
+            };
         }
         if outcomes.iter().any(|outcome| outcome.accepted) {
             swap(state, spare);

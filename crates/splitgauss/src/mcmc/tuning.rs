@@ -34,7 +34,7 @@ pub(super) struct Tuning {
     /// The spectrum that it assumes, if it needed one.
     spectrum: Option<Spectrum>,
     /// Whether the count follows from the step.
-    has_free_count: bool,
+    pub has_free_count: bool,
 }
 
 impl Tuning {

@@ -27,7 +27,7 @@ impl Mover for Momentum {
         previous.copy_from(Some(&from.carried[0]));
         e.copy_from(Some(&from.carried[1]));
         let parts = &cx.frame.parts;
-        self.0.advance(Some(&*parts.operator), &*parts.preconditioner, [&mut to.x, previous, e], noise, cx.scratch)?;
+        self.0.advance(&*parts.operator, &*parts.preconditioner, [&mut to.x, previous, e], noise, cx.scratch)?;
         // Zero, unless the chain has overflowed.
         Ok(to.x.dot(&to.x) * 0.0)
     }
