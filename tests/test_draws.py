@@ -91,6 +91,23 @@ def test_the_tolerance_that_an_error_offers_can_be_had():
     assert 1e-9 < sg.Gaussian(matrix, tol=offered).report.covariance_error <= offered
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="needs extended precision")
+@pytest.mark.parametrize("seed", range(20))
+def test_the_rounding_of_a_factor_is_found_among_many_slow_modes(seed):
+    generator, n = np.random.default_rng(seed), 180
+    links = sp.kron(sp.identity(n // 3), differences(3))
+    ridges = np.repeat(1e-11 * 10 ** generator.random(n // 3), 3)
+    matrix = links.T @ sp.diags(10 ** generator.uniform(-1, 1, links.shape[0])) @ links + sp.diags(ridges)
+    # Draws are inv(L') z, and the identity's are z itself.
+    draws = sg.Gaussian(matrix, method="cholesky", tol=0.1).sample(2 * n, rng=1).T
+    unmix = np.linalg.pinv(sg.Gaussian(sp.identity(n), method="cholesky").sample(2 * n, rng=1).T)
+    product = (matrix.astype(np.longdouble) @ draws.astype(np.longdouble)).astype(float)
+    loss = np.abs(np.linalg.eigvalsh((draws @ unmix).T @ (product @ unmix)) - 1).max()
+    with pytest.raises(sg.ConvergenceError, match="rounding"):
+        sg.Gaussian(matrix, method="cholesky", tol=0.99 * loss).prepare()
+    assert sg.Gaussian(matrix, method="cholesky", tol=1.2 * loss).report.rounding > 0.9 * loss
+
+
 @every_method
 def test_a_star_with_its_hub_first(method):
     n = 70_000

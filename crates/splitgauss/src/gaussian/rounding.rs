@@ -11,7 +11,10 @@ use crate::{Error, Result};
 
 /// Within this of zero, ρ is rounding.
 const SINGULAR: f64 = 4.0 * f64::EPSILON;
-const POWER_STEPS: usize = 3;
+/// Among many slow modes a few power steps can find a third of the loss, so they end only at one far under `tol`.
+const FEW_STEPS: usize = 3;
+const MOST_STEPS: usize = 40;
+const FAR_UNDER: f64 = 0.02;
 pub(super) const REMEDY: &str = "If the field is intrinsic, give its null_space";
 
 /// ρ, computed in extended precision.
@@ -64,7 +67,7 @@ pub(super) fn check_within(loss: f64, tol: f64, method: Method) -> Result<f64> {
     let remedy = if loss < 0.5 { format!("tol={:.1e} can be had", 1.25 * loss) } else { "no tol can be had".into() };
     Err(Error::Convergence(format!(
         "the precision is so ill-conditioned that rounding in {method} changes variances by {loss:.1e}, \
-         which is over tol={tol:e}; {remedy}"
+         which is too much for tol={tol:e}; {remedy}"
     )))
 }
 
@@ -74,6 +77,7 @@ pub(super) fn of_factor(
     matrix: &Symmetric,
     order: &Order,
     slowest: Vec<f64>,
+    tol: f64,
     watch: &Watch,
 ) -> Result<f64> {
     let norm = |y: &[f64]| y.iter().map(|value| value * value).sum::<f64>().sqrt();
@@ -84,10 +88,10 @@ pub(super) fn of_factor(
         y
     };
     let (mut y, mut error) = (whiten(&slowest), f64::EPSILON);
-    for _ in 0..POWER_STEPS {
+    for step in 0..MOST_STEPS {
         watch.check()?;
         let length = norm(&y);
-        if length == 0.0 {
+        if length == 0.0 || (step >= FEW_STEPS && error < FAR_UNDER * tol) {
             break;
         }
         let mut x: Vec<f64> = y.iter().map(|value| value / length).collect();

@@ -75,7 +75,7 @@ impl<'a> Survey<'a> {
         let (tol, rounding) = (self.options.tol, self.rounding()?);
         let run = Chebyshev::within(lower, tol - rounding);
         if run.cycles > self.options.max_cycles {
-            return Err(self.too_slow(lower));
+            return Err(self.too_slow(lower, rounding));
         }
         let mean = self.shift_scale.map(|scale| {
             let accuracy = Accuracy::new((lower, 1.0), rounding, tol);
@@ -113,7 +113,7 @@ impl<'a> Survey<'a> {
             let ritz = probes.iter().map(|probe| probe.largest_with(f64::NEG_INFINITY, 1.0)).fold(1.0, f64::min);
             if cycles(ritz) > max_cycles || iterations > max_cycles.saturating_mul(10).saturating_add(100) {
                 self.slowest_energy()?;
-                return Err(self.too_slow(ritz));
+                return Err(self.too_slow(ritz, 0.0));
             }
             if cost.remaining(cycles(ritz), iterations) > budget {
                 // The Ritz value is still falling, and a second attempt would start afresh.
@@ -155,22 +155,22 @@ impl<'a> Survey<'a> {
         let (energy, vector) = self.slowest_energy()?;
         let loss = match self.route.factor.as_ref().zip(vector) {
             Some((factor, vector)) if !rounding::is_negligible(energy, self.options.tol) => {
-                let watch = self.scratch.watch();
-                rounding::of_factor(factor, &self.matrix.pinned(watch)?.0, &self.route.order, vector, watch)?
+                let (watch, tol) = (self.scratch.watch(), self.options.tol);
+                rounding::of_factor(factor, &self.matrix.pinned(watch)?.0, &self.route.order, vector, tol, watch)?
             }
             _ => f64::EPSILON / energy,
         };
         rounding::check_within(loss + self.route.action.rounding(), self.options.tol, self.route.method)
     }
 
-    fn too_slow(&self, lower: f64) -> Error {
+    fn too_slow(&self, lower: f64, rounding: f64) -> Error {
         let Options { tol, max_cycles, .. } = *self.options;
         Error::Convergence(format!(
             "{} needs at least {} cycles a draw for tol={tol:e}, and max_cycles={max_cycles} reaches a covariance \
              error of {:.1e} at best",
             self.route.method,
-            Chebyshev::within(lower, tol).cycles,
-            Chebyshev { lower, cycles: max_cycles }.truncation(),
+            Chebyshev::within(lower, tol - rounding).cycles,
+            Chebyshev { lower, cycles: max_cycles }.truncation() + rounding,
         ))
     }
 }
