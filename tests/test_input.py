@@ -49,6 +49,20 @@ def test_asymmetry_from_rounding_is_accepted():
     np.testing.assert_allclose(sg.Gaussian(changed((0, 1), -1 + 1e-14)).sample(rng=1), sg.Gaussian(T3).sample(rng=1))
 
 
+def test_asymmetry_from_rounding_in_single_precision_is_accepted():
+    design = np.random.default_rng(0).standard_normal((60, 20)).astype("f4")
+    matrix = sp.csr_array(design.T) @ sp.diags(np.linspace(1, 2, 60, dtype="f4")) @ sp.csr_array(design)
+    assert abs(matrix - matrix.T).max() > 1e-6
+    exact = matrix.toarray().astype(float)
+    assert np.array_equal(sg.Gaussian(matrix).precision.toarray(), (exact + exact.T) / 2)
+    with pytest.raises(sg.InputError, match="not symmetric"):
+        sg.Gaussian(changed((1, 2), np.float32(-0.999)))
+
+
+def test_a_right_hand_side_may_be_sparse():
+    np.testing.assert_allclose(4 * sg.Gaussian(T3).solve(sp.identity(3)), [[3, 2, 1], [2, 4, 2], [1, 2, 3]])
+
+
 @pytest.mark.parametrize(
     ("precision", "keywords", "message"),
     [
@@ -62,6 +76,7 @@ def test_asymmetry_from_rounding_is_accepted():
         (np.ones((0, 0)), {}, "empty"),
         (np.ones(3), {}, "must be a matrix"),
         ("A.mtx", {}, "real numbers"),
+        ([[10**400]], {}, "too large"),
         (sp.triu(T3), {"triangle": "lower"}, r"\(0, 1\)"),
         (T3, {"triangle": "both"}, "upper"),
         (T3, {"mean": [1, 2, 3], "shift": [0, 0, 4]}, "not both"),

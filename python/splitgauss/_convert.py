@@ -35,10 +35,10 @@ def doubles(name: str, values: ArrayLike) -> Doubles:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries")
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.toarray() if sp.issparse(values) else values)  # type: ignore[union-attr]
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} is not an array of real numbers: {error}") from None
     if array.dtype.kind == "c":
         place = "".join(f", as at {tuple(at.tolist())}" for at in np.argwhere(array.imag)[:1])
@@ -83,7 +83,7 @@ def vector(name: str, values: ArrayLike | None, size: int) -> Doubles | None:
     """A number for all entries, or an array of shape (n,), (n, 1) or (1, n). The core checks n."""
     if values is None:
         return None
-    array = doubles(name, values.toarray() if sp.issparse(values) else values)  # type: ignore[union-attr]
+    array = doubles(name, values)
     if array.ndim == 0:
         return np.full(size, array)
     if array.ndim > 2 or array.size not in array.shape:

@@ -9,6 +9,8 @@ use crate::{Error, Result};
 
 /// Mirror entries may differ by this share of √(AᵢᵢAⱼⱼ): rounding in assembly, not a modelling error.
 const ASYMMETRY: f64 = 1e-10;
+/// The same for a matrix that was assembled in single precision.
+const SINGLE_ASYMMETRY: f64 = 1e-6;
 
 /// The half of a symmetric matrix that was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +123,11 @@ pub(super) fn is_exactly_symmetric(matrix: &Csr) -> bool {
 fn average_with_transpose(matrix: &Csr, diagonal: &[f64]) -> Result<Csr> {
     let transpose = matrix.transpose();
     let difference = matrix.add(1.0, &transpose, -1.0);
-    let too_far = |&(i, j, gap): &(usize, usize, f64)| gap.abs() > ASYMMETRY * diagonal[i].sqrt() * diagonal[j].sqrt();
+    // Whole numbers fit in single precision too, and are never rounded.
+    let is_single = matrix.values.iter().all(|&value| f64::from(value as f32) == value)
+        && matrix.values.iter().any(|value| value.fract() != 0.0);
+    let allowed = if is_single { SINGLE_ASYMMETRY } else { ASYMMETRY };
+    let too_far = |&(i, j, gap): &(usize, usize, f64)| gap.abs() > allowed * diagonal[i].sqrt() * diagonal[j].sqrt();
     if let Some((i, j, _)) = difference.triplets().find(too_far) {
         for (half, name) in [(Triangle::Upper, "upper"), (Triangle::Lower, "lower")] {
             require!(
@@ -133,7 +139,8 @@ fn average_with_transpose(matrix: &Csr, diagonal: &[f64]) -> Result<Csr> {
         let (here, there) = (matrix.get(i, j), matrix.get(j, i));
         require!(
             false,
-            "the precision is not symmetric: entry ({i}, {j}) is {here} and entry ({j}, {i}) is {there}, counting from 0"
+            "the precision is not symmetric: entry ({i}, {j}) is {here} and entry ({j}, {i}) is {there}, counting from 0. \
+             If that is rounding, average the matrix with its transpose"
         );
     }
     Ok(matrix.add(0.5, &transpose, 0.5))
