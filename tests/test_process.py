@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import splitgauss as sg
 from support import METHODS, laplacian
@@ -60,6 +61,39 @@ def test_ctrl_c_stops_a_job_and_leaves_the_gaussian_usable():
     """)
 
 
+@posix_only
+def test_ctrl_c_stops_a_long_job_on_a_small_matrix():
+    # Python would raise once the job had ended by itself, but only a finished set-up leaves a plan.
+    run_script("""
+        import os, signal, threading
+        matrix = tridiagonal(700) @ tridiagonal(700)
+        gaussian = sg.Gaussian(matrix, method="ssor", tol=1e-2, max_cycles=10**7)
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            gaussian.prepare()
+        except KeyboardInterrupt:
+            assert gaussian.__getstate__()["description"].get("plan") is None
+        else:
+            raise SystemExit("not interrupted")
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_short_lived_threads_leave_no_memory_behind():
+    run_script("""
+        import os, threading
+        gaussian = sg.Gaussian(tridiagonal(3))
+        def resident_after(count):
+            for _ in range(count):
+                thread = threading.Thread(target=gaussian.sample)
+                thread.start()
+                thread.join()
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        before = resident_after(300)
+        assert resident_after(1000) - before < 2e6
+    """)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_pickle_makes_the_same_draws(method):
     gaussian = sg.Gaussian(laplacian(50, 50, ridge=0.05), shift=np.arange(2500), method=method)
@@ -73,6 +107,19 @@ def test_a_pickle_makes_the_same_draws(method):
         restored = pickle.loads(stored)
         assert np.array_equal(restored.sample(5, rng=1), original.sample(5, rng=1))
         assert restored.report == original.report
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_unused_update_keeps_its_draws_through_two_pickles(method):
+    matrix = laplacian(50, 50, ridge=0.05)
+    parent = sg.Gaussian(matrix, shift=1, method=method)
+    observed = matrix + sp.diags(3 * np.random.default_rng(0).random(2500))
+    for updated in (parent.update(precision=observed), parent.update(shift=2)):
+        restored = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(updated))))
+        assert np.array_equal(restored.sample(rng=1), updated.sample(rng=1))
+    indefinite = pickle.loads(pickle.dumps(parent.update(precision=laplacian(50, 50, ridge=-0.05))))
+    with pytest.raises(sg.NotPositiveDefiniteError):
+        indefinite.sample()
 
 
 def test_a_pickle_from_a_later_release_is_refused():

@@ -92,7 +92,7 @@ pub fn fields<'py>(py: Python<'py>, gaussian: &Gaussian, covariance: bool) -> Py
     let vector = |values: Option<&[f64]>| values.map(|values| PyArray1::from_slice(py, values));
     fields.set_item("mean", vector(gaussian.given_mean()))?;
     fields.set_item("shift", vector(gaussian.shift()))?;
-    if let Some(plan) = gaussian.plan() {
+    if let Some((plan, mean)) = released(py, || gaussian.plan_for_copy())? {
         let stored = PyDict::new(py);
         stored.set_item("method", plan.method.to_string())?;
         stored.set_item("spectrum", plan.spectrum)?;
@@ -101,7 +101,7 @@ pub fn fields<'py>(py: Python<'py>, gaussian: &Gaussian, covariance: bool) -> Py
         stored.set_item("rounding", plan.rounding)?;
         stored.set_item("fingerprint", plan.fingerprint)?;
         stored.set_item("analysed", matrix(plan.analysed.as_deref().map(AsRef::as_ref))?)?;
-        stored.set_item("mean", vector(gaussian.mean().ok()))?;
+        stored.set_item("mean", vector(Some(mean)))?;
         fields.set_item("plan", stored)?;
     }
     if !covariance {

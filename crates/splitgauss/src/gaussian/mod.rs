@@ -43,10 +43,10 @@ pub use report::Report;
 pub use root::{LoadedRoot, Root};
 pub use summary::{Summary, SummarySpec};
 
-use crate::Result;
 use crate::backend::Scratch;
 use crate::runtime::{Lazy, Watch, memory};
 use crate::sparse::Csr;
+use crate::{Error, Result};
 use builder::Centre;
 use engine::{Engine, Reuse};
 use precision::add;
@@ -207,9 +207,27 @@ impl Gaussian {
         Ok(Report::of(&self.prepared()?.engine, &self.system, &self.options))
     }
 
-    /// The frozen plan, once there is one. [`Builder::plan`] takes it to another process.
+    /// The frozen plan, once there is one.
     pub fn plan(&self) -> Option<&Plan> {
         self.prepared.get().map(|prepared| &prepared.engine.plan)
+    }
+
+    /// What [`Builder::plan`] needs for a copy to make the same draws, unless the description is enough.
+    ///
+    /// An update is set up now, since its draws depend on the Gaussian that it came from.
+    pub fn plan_for_copy(&self) -> Result<Option<(&Plan, &[f64])>> {
+        let prepared = match (self.prepared.get(), &self.reuse) {
+            (Some(prepared), _) => prepared,
+            (None, Reuse::Nothing) => return Ok(None),
+            (None, Reuse::Plan(plan)) => return Ok(self.solved.as_deref().map(|mean| (plan, &mean[..]))),
+            (None, _) => match self.prepared() {
+                Ok(prepared) => prepared,
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                // The copy meets that error at its own first use.
+                Err(_) => return Ok(None),
+            },
+        };
+        Ok(Some((&prepared.engine.plan, &prepared.mean)))
     }
 
     fn prepared(&self) -> Result<&Prepared> {

@@ -1,16 +1,18 @@
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::watch::POLL_INTERVAL;
 use super::{Observer, Watch};
 use crate::error::require;
 use crate::{Error, Result};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_THREADS: usize = 1024;
+/// Rayon never frees a thread that it has adopted, so later callers hand their jobs over like any others.
+const MOST_ADOPTED: usize = 256;
 /// Elimination trees are walked by recursion.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -33,11 +35,12 @@ pub(super) fn is_working() -> bool {
     matches!(ROLE.get(), Role::Worker | Role::Alone)
 }
 
-/// Runs `work` with its jobs on this very thread and unobserved, where handing them over would cost more than they do.
+/// Runs `work` with its jobs on this very thread, where handing them over would cost more than they do.
 ///
 /// From then on, any use of rayon outside a job is serial on this thread. That suits an extension
 /// module, whose copy of rayon is its own.
 pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
+    static ADOPTED: AtomicUsize = AtomicUsize::new(0);
     struct Restore(Role);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -46,6 +49,7 @@ pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
     }
 
     if ROLE.get() == Role::Caller
+        && ADOPTED.fetch_add(1, Ordering::Relaxed) < MOST_ADOPTED
         && let Ok(pool) = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build()
     {
         // The thread stays in that pool for life.
@@ -72,13 +76,15 @@ impl Runtime {
     pub fn run<T: Send>(&self, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
         let (pool, watch) = (pool(self.threads)?, Watch::default());
         if ROLE.get() == Role::Alone {
-            return job(&watch);
+            let Some(observer) = &self.observer else { return job(&watch) };
+            let watch = Watch::polling(observer.clone());
+            return watch.finish(&**observer, job(&watch));
         }
         let Some(observer) = self.observer.as_ref().filter(|_| !is_working()) else {
             return pool.install(|| job(&watch));
         };
         let (sender, receiver) = channel();
-        let (watch, mut polled) = (&watch, false);
+        let watch = &watch;
         let outcome = pool.in_place_scope(|scope| {
             scope.spawn(move |_| drop(sender.send(job(watch))));
             loop {
@@ -86,19 +92,11 @@ impl Runtime {
                     Ok(outcome) => break outcome,
                     // The job panicked, and the scope passes that on.
                     Err(RecvTimeoutError::Disconnected) => break Err(Error::Interrupted),
-                    Err(RecvTimeoutError::Timeout) => {
-                        polled = true;
-                        if watch.check().is_ok() && observer.poll(watch.progress()).is_break() {
-                            watch.stop();
-                        }
-                    }
+                    Err(RecvTimeoutError::Timeout) => watch.poll(&**observer),
                 }
             }
         });
-        if polled {
-            observer.finish();
-        }
-        watch.check().and(outcome)
+        watch.finish(&**observer, outcome)
     }
 }
 

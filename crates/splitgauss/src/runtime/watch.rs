@@ -1,8 +1,11 @@
 use std::ops::ControlFlow;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
+
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,12 +31,49 @@ pub trait Observer: Send + Sync {
 #[derive(Debug, Default)]
 pub struct Watch {
     stopped: AtomicBool,
+    polled: AtomicBool,
     progress: Mutex<Progress>,
+    own: Option<OwnPolling>,
+}
+
+/// A job on its caller's thread leaves nobody to poll the observer, so it does that as it checks its watch.
+struct OwnPolling {
+    observer: Arc<dyn Observer>,
+    due: Mutex<Instant>,
+}
+
+impl OwnPolling {
+    fn is_due(&self) -> bool {
+        let (now, mut due) = (Instant::now(), self.due.lock().unwrap_or_else(PoisonError::into_inner));
+        let is_due = now >= *due;
+        if is_due {
+            *due = now + POLL_INTERVAL;
+        }
+        is_due
+    }
+}
+
+impl std::fmt::Debug for OwnPolling {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("OwnPolling").finish_non_exhaustive()
+    }
 }
 
 impl Watch {
+    /// A watch for a job that never leaves its caller's thread.
+    pub(super) fn polling(observer: Arc<dyn Observer>) -> Self {
+        Self { own: Some(OwnPolling { observer, due: Mutex::new(Instant::now() + POLL_INTERVAL) }), ..Self::default() }
+    }
+
     /// Fails with [`Error::Interrupted`] once the job has been told to stop.
     pub fn check(&self) -> Result<()> {
+        if let Some(own) = self.own.as_ref().filter(|own| own.is_due()) {
+            self.poll(&*own.observer);
+        }
+        self.status()
+    }
+
+    fn status(&self) -> Result<()> {
         if self.stopped.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
@@ -52,11 +92,24 @@ impl Watch {
         self.lock().done += units;
     }
 
-    pub(super) fn progress(&self) -> Progress {
-        *self.lock()
+    /// Tells `observer` of the progress, and stops the job if it says so.
+    pub(super) fn poll(&self, observer: &dyn Observer) {
+        self.polled.store(true, Ordering::Relaxed);
+        let progress = *self.lock();
+        if self.status().is_ok() && observer.poll(progress).is_break() {
+            self.stop();
+        }
+    }
+
+    /// Tells `observer` that the job has ended. A job that was told to stop has no result.
+    pub(super) fn finish<T>(&self, observer: &dyn Observer, outcome: Result<T>) -> Result<T> {
+        if self.polled.load(Ordering::Relaxed) {
+            observer.finish();
+        }
+        self.status().and(outcome)
     }
 
     fn lock(&self) -> std::sync::MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
