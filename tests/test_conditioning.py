@@ -166,9 +166,9 @@ def test_the_summary_command(tmp_path):
     command = [sys.executable, "-m", "splitgauss", "summary", tmp_path / "path.mtx", "-o", tmp_path / "out.csv"]
     refused = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (refused.returncode, "--null-space" in refused.stderr) == (2, True)
-    subprocess.run([*command, "--null-space", "components", "--above", "-1", "--quantile", "0.5"], check=True)
+    subprocess.run([*command, "--null-space", "components", "--above", "-1,2", "--quantile", "0.5"], check=True)
     table = np.genfromtxt(tmp_path / "out.csv", delimiter=",", skip_header=1)
-    assert (tmp_path / "out.csv").read_text().startswith("mean,sd,sd_error,above_-1,quantile_0.5")
+    assert (tmp_path / "out.csv").read_text().startswith("mean,sd,sd_error,above_-1,above_2,quantile_0.5")
     assert_allclose(table[:, 1] ** 2, np.array([7, 3, 3, 7]) / 8)
 
 
@@ -292,7 +292,7 @@ def test_the_seven_point_laplacian(method, side):
     gaussian = sg.Gaussian(
         sp.kronsum(sp.kronsum(tridiagonal(side), tridiagonal(side)), tridiagonal(side)), method=method
     )
-    assert np.mean(gaussian.summary(16, rng=1).sd ** 2) == pytest.approx(
+    assert np.mean(gaussian.summary(512 if side == 16 else 16, rng=1).sd ** 2) == pytest.approx(
         variance, rel=1e-5 if method == "cholesky" else 0.01
     )
     value, error = gaussian.logdet()

@@ -65,6 +65,16 @@ def test_meshes_load_and_sample(name, method):
     assert_allclose(mesh.projector(centres) @ mesh.vertices, centres, atol=1e-9)
 
 
+@pytest.mark.parametrize(("name", "alpha"), [("bunny", 2), ("pamlico_sound", 3), ("shinnecock_inlet", 3)])
+def test_meshes_take_sparse_observations(name, alpha):
+    mesh, rng = read_mesh(name), np.random.default_rng(1)
+    field = sg.models.matern(mesh, np.ptp(mesh.vertices, axis=0).max() / 4, alpha=alpha)
+    design, y = mesh.projector(mesh.vertices[rng.choice(mesh.size, 30)]), rng.standard_normal(30)
+    across = field.solve(design.T.toarray())
+    mean = across @ np.linalg.solve(design @ across + 0.01 * np.eye(30), y)
+    assert_allclose(field.observe(design, y, noise_sd=0.1).mean(), mean, atol=1e-5)
+
+
 def test_published_elements_and_projector():
     mesh, kappa = read_mesh("pcod"), np.sqrt(8) / 40
     c0, c1, g1, g2, projector = (

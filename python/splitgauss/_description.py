@@ -28,6 +28,7 @@ class Description(NamedTuple):
     mean: Doubles | None = None
     shift: Doubles | None = None
     plan: dict[str, Any] | None = None
+    observed: Matrix | None = None
 
 
 def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangle: Any, **given: Any) -> Description:

@@ -272,7 +272,7 @@ class Gaussian:
         """Wrap a Gaussian that the core made. A pickle calls `recipe` to get its root back."""
         gaussian = object.__new__(cls)
         gaussian._core, gaussian._settings = core, settings
-        gaussian._recipe = recipe if core.has_root() else None
+        gaussian._recipe = recipe if core.has_root() or core.follows_root() else None
         return gaussian
 
     def _derive(self, core: Core) -> Gaussian:
@@ -282,11 +282,12 @@ class Gaussian:
         return f"<splitgauss.Gaussian of {self.size} unknowns, method={self._settings.method!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
+        is_prior = self._recipe is not None and self._core.has_root()
         return {
             "version": _PICKLE_VERSION,
-            "description": stored(self._core.fields(self._recipe is None)),
+            "description": stored(self._core.fields(not is_prior)),
             "settings": self._settings._asdict(),
-            "recipe": self._recipe,
+            "recipe": self._recipe if is_prior or self._core.follows_root() else None,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ pub struct Summary {
     #[arg(long)]
     of: Option<PathBuf>,
     /// Add a column with the probability of exceeding this level. May be repeated
-    #[arg(long, allow_negative_numbers = true, value_delimiter = ',')]
+    #[arg(long, allow_hyphen_values = true, value_delimiter = ',')]
     above: Vec<f64>,
     /// Add a column with the quantile at this probability. May be repeated
     #[arg(long, value_delimiter = ',')]

@@ -34,6 +34,7 @@ pub struct Description<'py> {
     mean: Option<Doubles<'py>>,
     shift: Option<Doubles<'py>>,
     plan: Option<StoredPlan<'py>>,
+    observed: Option<Matrix<'py>>,
 }
 
 #[derive(FromPyObject)]
@@ -81,6 +82,7 @@ impl Description<'_> {
         let triangle = self.triangle.as_deref().map(str::parse::<Triangle>).transpose().map_err(exception)?;
         let builder = builder.triangle(triangle).spectrum(self.spectrum).preconditioner(csr(self.preconditioner)?);
         let builder = builder.mean(to_vec(self.mean)?).shift(to_vec(self.shift)?);
+        let builder = builder.observed_since_root(csr(self.observed)?);
         released_sized(py, entries, || builder.build_lazily())
     }
 }
@@ -116,6 +118,7 @@ pub fn fields<'py>(py: Python<'py>, gaussian: &Gaussian, covariance: bool) -> Py
     fields.set_item("null_space", matrix(gaussian.given_null_space().as_ref())?)?;
     fields.set_item("spectrum", gaussian.given_spectrum())?;
     fields.set_item("preconditioner", matrix(gaussian.given_preconditioner())?)?;
+    fields.set_item("observed", matrix(gaussian.observed_since_root())?)?;
     if let Some((rows, values)) = gaussian.constraints() {
         fields.set_item("constraints", (to_scipy(py, rows)?, vector(Some(values))))?;
     }

@@ -83,6 +83,11 @@ impl Gaussian {
         self.0.root().is_some()
     }
 
+    /// Whether it came from a prior whose root may still serve.
+    fn follows_root(&self) -> bool {
+        self.0.observed_since_root().is_some()
+    }
+
     /// The precision's entries, if they can be written out.
     fn precision<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let entries = released(py, || self.0.options().runtime.run(|_| Ok(self.0.precision().entries())))?;

@@ -37,12 +37,17 @@ impl SelectedInverse {
 
     /// Entry (i, j) of A⁻¹ in the caller's numbering, if it is among those computed.
     pub fn get(&self, i: usize, j: usize) -> Option<f64> {
-        let (layout, position) = (self.symbolic.fitted_layout(), &self.symbolic.position);
-        let (i, j) = (*position.get(i)?, *position.get(j)?);
-        let panel = layout.panel_of(i.min(j));
-        let row = layout.rows(panel).binary_search(&i.max(j)).ok()?;
-        Some(self.values[panel.values(row..row).start + i.min(j) as usize - panel.columns().start])
+        place(&self.symbolic, i, j).map(|at| self.values[at])
     }
+}
+
+/// Where entry (i, j) is stored, if it is.
+fn place(symbolic: &Symbolic, i: usize, j: usize) -> Option<usize> {
+    let (layout, position) = (symbolic.fitted_layout(), &symbolic.position);
+    let (i, j) = (*position.get(i)?, *position.get(j)?);
+    let panel = layout.panel_of(i.min(j));
+    let row = layout.rows(panel).binary_search(&i.max(j)).ok()?;
+    Some(panel.values(row..row).start + i.min(j) as usize - panel.columns().start)
 }
 
 impl std::fmt::Debug for SelectedInverse {
@@ -52,6 +57,11 @@ impl std::fmt::Debug for SelectedInverse {
 }
 
 impl Factor {
+    /// Whether [`Factor::selected_inverse`] will have entry (i, j), in the caller's numbering.
+    pub fn holds(&self, i: usize, j: usize) -> bool {
+        place(self.symbolic(), i, j).is_some()
+    }
+
     /// The entries of A⁻¹ on the factor's pattern. They take as much memory as the factor, and twice its arithmetic.
     pub fn selected_inverse(&self, watch: &Watch) -> Result<SelectedInverse> {
         let layout = self.symbolic().fitted_layout();

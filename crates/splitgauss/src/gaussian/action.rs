@@ -126,7 +126,7 @@ impl Conditions {
         step: impl FnOnce(Option<&Block>, &mut Block) -> Result<()>,
     ) -> Result<()> {
         let mut load = None;
-        match rhs.filter(|_| self.flat.is_some() || self.gain.as_ref().is_some_and(|gain| gain.has_pivots())) {
+        match rhs.filter(|_| self.flat.is_some() || self.gain.as_ref().is_some_and(|gain| gain.takes_load())) {
             None => step(rhs, out)?,
             // A singular system has a solution only if the right-hand side is orthogonal to the null space.
             Some(rhs) => {
@@ -134,7 +134,7 @@ impl Conditions {
                 balanced.copy_from(Some(rhs));
                 self.flat.iter().try_for_each(|flat| flat.project(&mut balanced, scratch))?;
                 if let Some(gain) = &self.gain {
-                    load = gain.balance(&mut balanced, scratch)?;
+                    load = gain.balance(inner, &mut balanced, scratch)?;
                 }
                 step(Some(&balanced), out)?;
             }

@@ -28,6 +28,7 @@ pub struct Builder {
     spectrum: Option<(f64, f64)>,
     preconditioner: Option<Csr>,
     root: Option<Arc<dyn Root>>,
+    observed: Option<Csr>,
     triangle: Option<Triangle>,
     mean: Option<Vec<f64>>,
     shift: Option<Vec<f64>>,
@@ -73,6 +74,11 @@ impl Builder {
     /// Gives a square root of the covariance.
     pub fn root(self, root: Arc<dyn Root>) -> Self {
         Self { root: Some(root), ..self }
+    }
+
+    /// Says that the precision is that of the prior being updated, given the rows of [`Gaussian::observed_since_root`].
+    pub fn observed_since_root(self, rows: impl Into<Option<Csr>>) -> Self {
+        Self { observed: rows.into(), ..self }
     }
 
     /// Says that the precision holds one half only.
@@ -173,7 +179,9 @@ impl Builder {
 
     /// Takes and checks all that describes the covariance.
     fn system(&mut self, watch: &Watch) -> Result<Arc<System>> {
-        let parent = self.parent.as_ref().map(|parent| parent.system.clone());
+        let parent = self.parent.as_ref().filter(|_| self.observed.is_none()).map(|parent| parent.system.clone());
+        let rooted = self.observed.take().zip(self.parent.as_ref()).map(|(rows, prior)| prior.rooted_with(rows));
+        let rooted = rooted.transpose()?.flatten();
         let has_hints = self.spectrum.is_some() || self.preconditioner.is_some() || self.root.is_some();
         let mut description = match (self.precision.take(), parent) {
             (Some(terms), parent) => self.describe(terms, parent.as_ref().map(|parent| &parent.description), watch)?,
@@ -185,7 +193,9 @@ impl Builder {
         };
         if let Some(null_space) = self.null_space.take() {
             description.null = null_space.resolve(&description.precision, watch)?;
+            description.rooted = None;
         }
+        description.rooted = rooted.or(description.rooted);
         if let Some((lower, upper)) = self.spectrum {
             require!(
                 lower > 0.0 && lower <= upper && upper.is_finite(),
@@ -220,6 +230,7 @@ impl Builder {
             constraints: parent.and_then(|parent| parent.constraints.clone()),
             preconditioner: parent.and_then(|parent| parent.preconditioner.clone()),
             root: None,
+            rooted: None,
             spectrum: None,
         })
     }

@@ -50,12 +50,12 @@ impl Design {
         }
     }
 
-    pub(super) fn checked(self, n: usize) -> Result<Self> {
+    pub(super) fn checked(self, name: &str, n: usize) -> Result<Self> {
         match &self {
-            Self::Sparse(rows) => check_rows("the design", rows, n).map(|()| self),
+            Self::Sparse(rows) => check_rows(name, rows, n).map(|()| self),
             Self::MatrixFree(map) => {
                 let (rows, cols) = map.shape();
-                require!(cols == n, "the design has {cols} columns, and the precision has {n} unknowns");
+                require!(cols == n, "{name} has {cols} columns, and the precision has {n} unknowns");
                 if rows > 0 { Ok(self) } else { Csr::from_entries((0, n), []).map(Self::Sparse) }
             }
         }
@@ -95,7 +95,7 @@ impl Gaussian {
         scheme::check_custom(&self.options, false)?;
         let values = one_for_each("values", values, rows.rows())?;
         let system = self.options.runtime.run(|watch| {
-            let mut description = Description { root: None, ..self.system.description.clone() };
+            let mut description = self.conditioned_description();
             description.add_constraints(rows, values)?;
             // Directions that were flat come into play, so known bounds no longer hold.
             description.spectrum = description.spectrum.filter(|_| description.null.is_none());
@@ -109,7 +109,7 @@ impl Gaussian {
     /// A row whose y is NaN, or whose deviation is infinite, is not observed.
     pub fn observe(&self, design: impl Into<Design>, y: &[f64], noise_sd: &[f64]) -> Result<Self> {
         scheme::check_custom(&self.options, false)?;
-        let design = design.into().checked(self.size())?;
+        let design = design.into().checked("the design", self.size())?;
         let weights = weights(y, &one_for_each("noise_sd", noise_sd, design.rows())?)?;
         let weighted: Vec<f64> = y.iter().zip(&weights).map(|(y, &w)| if w > 0.0 { w * y } else { 0.0 }).collect();
         let (system, shift) = self.options.runtime.run(|watch| {
@@ -119,7 +119,7 @@ impl Gaussian {
                 add(&mut shift, 1.0, &prior);
             }
             check_vectors("the shift that the observations give", &shift, self.size())?;
-            let mut description = Description { root: None, spectrum: None, ..self.system.description.clone() };
+            let mut description = Description { spectrum: None, ..self.conditioned_description() };
             description.add_observations(design, weights, watch)?;
             Ok((System::new(description, watch)?, Centre::Shift(Arc::new(shift))))
         })?;
@@ -197,7 +197,8 @@ impl Description {
 
     /// Adds RᵀR to the sparse part.
     fn add_sparse(&mut self, rows: &Csr, watch: &Watch) -> Result<()> {
-        self.null = untouched_by_rows(rows, &self.null, watch)?;
+        self.null = untouched_by_rows(rows, &self.null, &self.precision, watch)?;
+        self.rooted = self.rooted.as_ref().and_then(|rooted| rooted.observing(rows));
         let columns = rows.transpose();
         // Mirror entries are sums of the same products in the same order, so they are equal.
         let information = without_zeros(columns.multiply(rows));

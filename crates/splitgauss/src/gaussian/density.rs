@@ -5,7 +5,9 @@ use std::f64::consts::TAU;
 use super::builder::{Centre, check_vectors};
 use super::engine::Reuse;
 use super::precision::{add, dot};
+use super::route::Route;
 use super::subspace::largest;
+use super::system::System;
 use super::{Gaussian, Method, Options, cost, quadrature};
 use crate::factor;
 use crate::{Error, Result};
@@ -79,24 +81,30 @@ impl Gaussian {
         {
             return Ok(Some(value));
         }
+        if let Some(value) = self.kriged_logdet()? {
+            return Ok(Some(value));
+        }
         let budget = if self.options.method == Method::Auto { FACTOR_BUDGET * self.system.nnz() as f64 } else { 0.0 };
         let Some(factored) = self.factored(budget.max(TRIFLE))? else {
             return Ok(None);
         };
         factored.run(|prepared, watch| {
             let (system, route) = (&factored.system, &prepared.engine.route);
-            let blind = route.action.gain.as_ref().and_then(|gain| gain.blind.as_ref());
-            // The integral of the density: over the null space first, and then over the rows' misfits.
-            let flat = system.flat().map_or(0.0, |flat| match system.touch {
-                Some(_) => flat.log_volume,
-                None => flat.gram.log_determinant(),
-            });
-            let pinned = route.factor.as_ref().map(|factor| factor.log_determinant());
-            let corrections = flat - system.pinned(watch)?.1
-                + system.touch.as_ref().map_or(0.0, |touch| 2.0 * touch.log_determinant)
-                + blind.map_or(0.0, |blind| blind.factor.log_determinant())
-                - system.constraints.as_ref().map_or(0.0, |span| span.gram.log_determinant());
-            Ok(pinned.map(|pinned| pinned + corrections))
+            let corrections = conditioning_terms(system, route) - system.pinned(watch)?.1;
+            Ok(route.factor.as_ref().map(|factor| factor.log_determinant() + corrections))
+        })
+    }
+
+    /// The log-determinant from the prior's, where draws go through that prior's root.
+    fn kriged_logdet(&self) -> Result<Option<f64>> {
+        self.run(|prepared, watch| {
+            let route = &prepared.engine.route;
+            let Some(system) = route.is_root.then(|| self.kriging_system(watch)).transpose()?.flatten() else {
+                return Ok(None);
+            };
+            let prior = system.description.root.as_ref().map(|root| root.log_determinant(&self.options, watch));
+            let null = system.null.as_ref().map_or(0.0, |null| null.gram.log_determinant());
+            Ok(prior.transpose()?.flatten().map(|prior| prior - null + conditioning_terms(&system, route)))
         })
     }
 
@@ -122,4 +130,16 @@ impl Gaussian {
             Err(error) => Err(error),
         }
     }
+}
+
+/// What integrating the density adds to the log-determinant: over the null space first, and then over the rows' misfits.
+fn conditioning_terms(system: &System, route: &Route) -> f64 {
+    let blind = route.action.gain.as_ref().and_then(|gain| gain.blind.as_ref());
+    let flat = system.flat().map_or(0.0, |flat| match system.touch {
+        Some(_) => flat.log_volume,
+        None => flat.gram.log_determinant(),
+    });
+    flat + system.touch.as_ref().map_or(0.0, |touch| 2.0 * touch.log_determinant)
+        + blind.map_or(0.0, |blind| blind.factor.log_determinant())
+        - system.constraints.as_ref().map_or(0.0, |span| span.gram.log_determinant())
 }

@@ -213,7 +213,9 @@ impl Engine {
         let scratch = Scratch::new(&options.backend, watch);
         let root = system.description.root.as_ref().filter(|_| options.method == Method::Auto);
         let engine = if let Some(root) = root.map(|root| root.load(options, watch)).transpose()?.flatten() {
-            Self::new(Route::of_root(&root, system, &scratch)?, (1.0, 1.0), 1, root.error, options)
+            let route = Route::of_root(&root, system, &scratch)?;
+            let rounding = root.error + route.action.rounding();
+            Self::new(route, (1.0, 1.0), 1, rounding, options)
         } else if options.method == Method::Langevin || system.is_matrix_free() {
             let (route, diagonal) = matrix_free::route(system, options, &scratch)?;
             let (run, rounding) = match earlier.filter(|plan| plan.fingerprint == route.fingerprint(&*options.backend))

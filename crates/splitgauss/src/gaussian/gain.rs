@@ -29,6 +29,8 @@ use crate::{Error, Result};
 const MOST_STORED: usize = 24;
 /// Colours that go through V at once.
 const BATCH: usize = 8;
+/// A row is stiff if it may shrink a variance by more than this, as one on a vague intercept does.
+const STIFF: f64 = 1e6;
 
 pub(super) struct Gain {
     rows: Rows,
@@ -36,6 +38,8 @@ pub(super) struct Gain {
     variances: Block,
     /// Yᵀ, with a row of zeros for each row that is no pivot.
     duals: Option<Rows>,
+    /// A root's response to the rounding of one pass over the pivots can be large, so it takes two.
+    passes: usize,
     pub blind: Option<Blind>,
 }
 
@@ -47,6 +51,7 @@ pub(super) struct Blind {
     pub factor: Arc<Factor>,
     /// The relative error that G's conditioning may cause.
     pub rounding: f64,
+    is_stiff: bool,
     combinations: Rows,
     triangle: Box<dyn Triangular>,
     /// V times the combined rows.
@@ -78,28 +83,62 @@ impl Gain {
         if let Some(duals) = &duals {
             combinations = combinations.add(1.0, &pick_rows(rows, &others).multiply(&duals.transpose()), -1.0);
         }
-        let blind = (!others.is_empty()).then(|| Blind::new(rows, &combinations, &variances, inner, scratch));
+        let blind = (!others.is_empty()).then(|| Blind::new(system, rows, &combinations, &variances, inner, scratch));
         Ok(Self {
             rows: Rows::new(backend, rows, inner.order)?,
             variances: weights(backend, &variances, &Order::NATURAL)?,
             duals: duals.map(|duals| Rows::new(backend, &duals, inner.order)).transpose()?,
+            passes: if system.description.root.is_some() { 2 } else { 1 },
             blind: blind.transpose()?,
         })
     }
 
     /// Whether [`Gain::balance`] has anything to do.
-    pub fn has_pivots(&self) -> bool {
-        self.duals.is_some()
+    pub fn takes_load(&self) -> bool {
+        self.duals.is_some() || self.blind.as_ref().is_some_and(|blind| blind.is_stiff)
     }
 
     /// Moves onto the pivots whatever of `rhs` lies along the null vectors. The result is −λ so far.
-    pub fn balance<'a>(&self, rhs: &mut Block, scratch: &'a Scratch) -> Result<Option<Lease<'a>>> {
-        let Some(duals) = &self.duals else {
-            return Ok(None);
+    ///
+    /// Stiff rows take their share too, since V's response to it would be so large that correcting it left only rounding.
+    pub fn balance<'a>(
+        &self,
+        inner: &dyn Preconditioner,
+        rhs: &mut Block,
+        scratch: &'a Scratch,
+    ) -> Result<Option<Lease<'a>>> {
+        let load = self.load_pivots(rhs, scratch)?;
+        let Some(blind) = self.blind.as_ref().filter(|blind| blind.is_stiff) else {
+            return Ok(load);
         };
-        let load = duals.across.times(rhs, scratch)?;
-        self.rows.back.add_to(rhs, -1.0, &load, scratch)?;
-        Ok(Some(load))
+        let (mut response, mut targets) = (scratch.like(rhs)?, scratch.block(self.variances.rows(), rhs.width())?);
+        inner.precondition(rhs, &mut response, scratch)?;
+        targets.copy_from(load.as_deref());
+        let weights = blind.weights(&*self.misfits(&response, &mut targets, scratch)?, scratch)?;
+        let mut share = blind.combinations.back.times(&weights, scratch)?;
+        self.rows.back.add_to(rhs, -1.0, &share, scratch)?;
+        // The rounding of what was taken may be all that is left, and it too must be balanced.
+        load.iter().chain(&self.load_pivots(rhs, scratch)?).for_each(|load| share.update(1.0, 1.0, load));
+        Ok(Some(share))
+    }
+
+    fn load_pivots<'a>(&self, rhs: &mut Block, scratch: &'a Scratch) -> Result<Option<Lease<'a>>> {
+        let mut total: Option<Lease<'a>> = None;
+        for duals in self.duals.iter().cycle().take(self.passes) {
+            let mut load = duals.across.times(rhs, scratch)?;
+            self.rows.back.add_to(rhs, -1.0, &load, scratch)?;
+            total.iter().for_each(|earlier| load.update(1.0, 1.0, earlier));
+            total = Some(load);
+        }
+        Ok(total)
+    }
+
+    /// R `x` − D `targets`.
+    fn misfits<'a>(&self, x: &Block, targets: &mut Block, scratch: &'a Scratch) -> Result<Lease<'a>> {
+        targets.scale_rows(&self.variances);
+        let mut misfits = self.rows.across.times(x, scratch)?;
+        misfits.update(1.0, -1.0, targets);
+        Ok(misfits)
     }
 
     /// Turns y into x. `load` comes from [`Gain::balance`], and `noise` is √g z.
@@ -117,16 +156,8 @@ impl Gain {
         if !noise.is_off() {
             targets.add_noise(Some(1.0), noise);
         }
-        let misfits = |x: &Block, targets: &mut Block| {
-            targets.scale_rows(&self.variances);
-            let mut misfits = self.rows.across.times(x, scratch)?;
-            misfits.update(1.0, -1.0, targets);
-            Result::<_>::Ok(misfits)
-        };
         if let Some(blind) = &self.blind {
-            let mut weights = blind.combinations.across.times(&*misfits(x, &mut targets)?, scratch)?;
-            blind.triangle.solve_lower(&mut weights);
-            blind.triangle.solve_transpose(&mut weights);
+            let weights = blind.weights(&*self.misfits(x, &mut targets, scratch)?, scratch)?;
             let load = blind.combinations.back.times(&weights, scratch)?;
             if let Some(responses) = &blind.responses {
                 responses.add_to(x, -1.0, &weights, scratch)?;
@@ -138,7 +169,7 @@ impl Gain {
             targets.update(1.0, 1.0, &load);
         }
         if let Some(duals) = &self.duals {
-            let misfits = misfits(x, &mut targets)?;
+            let misfits = self.misfits(x, &mut targets, scratch)?;
             duals.back.add_to(x, -1.0, &misfits, scratch)?;
         }
         Ok(())
@@ -150,7 +181,22 @@ fn duals(touch: &Touch, null: &Span, rows: usize) -> Csr {
 }
 
 impl Blind {
-    fn new(given: &Csr, combinations: &Csr, variances: &[f64], inner: Inner, scratch: &Scratch) -> Result<Self> {
+    /// G⁻¹ times the combined `misfits`.
+    fn weights<'a>(&self, misfits: &Block, scratch: &'a Scratch) -> Result<Lease<'a>> {
+        let mut weights = self.combinations.across.times(misfits, scratch)?;
+        self.triangle.solve_lower(&mut weights);
+        self.triangle.solve_transpose(&mut weights);
+        Ok(weights)
+    }
+
+    fn new(
+        system: &System,
+        given: &Csr,
+        combinations: &Csr,
+        variances: &[f64],
+        inner: Inner,
+        scratch: &Scratch,
+    ) -> Result<Self> {
         let (backend, watch) = (&**scratch.backend(), scratch.watch());
         let rows = combinations.multiply(given);
         let (through_v, responses) = respond(&rows, inner, scratch)?;
@@ -164,18 +210,30 @@ impl Blind {
             ),
             other => other,
         })?);
+        let is_stiff = |row: usize| {
+            let noise: f64 = noisy.row(row).1.iter().map(|weight| weight * weight).sum();
+            let left = if noise > 0.0 { noise } else { least_left(&rows, row, system.diagonal()) };
+            left > 0.0 && covariance.diagonal()[row] > STIFF * left
+        };
         let picks = factor.symbolic().order();
         let order = Order::new(picks.to_vec());
         let responses = responses.map(|responses| Map::new(backend, responses.renumber(inner.order, &order)));
         Ok(Self {
             rows: pick_rows(&rows, picks),
             rounding: loss(&covariance, &factor, &order),
+            is_stiff: (0..rows.rows()).any(is_stiff),
             combinations: Rows::new(backend, &pick_rows(combinations, picks), &Order::NATURAL)?,
             triangle: backend.triangle(factor.clone())?,
             responses: responses.transpose()?,
             factor,
         })
     }
+}
+
+/// About the least variance that a constraint leaves to the vaguest of its terms: that of the others, given their neighbours.
+fn least_left(rows: &Csr, row: usize, diagonal: &[f64]) -> f64 {
+    let terms = rows.entries(row).map(|(at, value)| value * value / diagonal[at]);
+    terms.fold((0.0, 0.0), |(most, others): (f64, f64), term| (most.max(term), others + most.min(term))).1
 }
 
 /// The lower half of R V Rᵀ, and V Rᵀ if it is small enough to keep.

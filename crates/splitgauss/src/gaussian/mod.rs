@@ -9,6 +9,7 @@ mod density;
 mod draws;
 mod engine;
 mod gain;
+mod kriging;
 mod loaded;
 mod matrix_free;
 mod null_space;
@@ -238,7 +239,8 @@ impl Gaussian {
         let known = self.mean_without_set_up();
         let gradient = if known.is_none() { Some(self.gradient_at_origin(watch)?) } else { None };
         let rhs = gradient.as_ref().map(|gradient| &gradient[..]);
-        let (engine, solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)?;
+        let (engine, solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)
+            .or_else(|error| self.krige(error, rhs, watch))?;
         let mean = known.unwrap_or_else(|| {
             let mut mean = solved.unwrap_or_default();
             self.system.removed().inspect(|removed| removed.project(&mut mean));

@@ -67,7 +67,7 @@ fn components(precision: &Precision) -> Result<Csr> {
 pub(super) fn left_flat_by(precision: &Precision, null: &NullRows, watch: &Watch) -> Result<NullRows> {
     let mut null = null.clone();
     if let Some(matrix) = precision.sparse() {
-        null = untouched_by_rows(matrix, &null, watch)?;
+        null = untouched_by_rows(matrix, &null, precision, watch)?;
     }
     for term in &precision.matrix_free {
         null = untouched_by_map(|x| term.apply(x), &null, watch)?;
@@ -75,9 +75,9 @@ pub(super) fn left_flat_by(precision: &Precision, null: &NullRows, watch: &Watch
     Ok(null)
 }
 
-/// The part of `null` that `rows` map to zero.
-pub(super) fn untouched_by_rows(rows: &Csr, null: &NullRows, watch: &Watch) -> Result<NullRows> {
-    untouched(null, watch, |basis| Touch::new(rows, basis, watch).map(Some))
+/// The part of `null` that `rows` map to zero, judged in the units that `precision` gives the unknowns.
+pub(super) fn untouched_by_rows(rows: &Csr, null: &NullRows, precision: &Precision, watch: &Watch) -> Result<NullRows> {
+    untouched(null, watch, |basis| Touch::new(rows, basis, precision.sparse_diagonal(), watch).map(Some))
 }
 
 /// The part of `null` that `map` takes to zero.

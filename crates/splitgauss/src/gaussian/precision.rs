@@ -172,6 +172,11 @@ impl Precision {
         self.sparse.as_ref()
     }
 
+    /// The diagonal of the sparse part, which is empty if there is none.
+    pub(super) fn sparse_diagonal(&self) -> &[f64] {
+        self.sparse().map_or(&[], |matrix| matrix.diagonal())
+    }
+
     /// U, for the part UᵀU.
     pub fn low_rank(&self) -> Option<&Csr> {
         self.low_rank.as_deref()

@@ -15,7 +15,8 @@ use crate::splitting::{Cycle, Input, Operator, PassNoise, Preconditioner};
 
 /// What a builder knows about its prior beyond the precision. [`Builder::root`](super::Builder::root) takes one.
 ///
-/// It serves [`Method::Auto`], until the prior is observed, constrained or given another precision.
+/// It serves [`Method::Auto`], until the prior is given another precision. Once the prior is observed or constrained,
+/// it serves only where the precision cannot.
 pub trait Root: Any + Send + Sync {
     /// Does the set-up, or gives nothing if the precision serves as well.
     fn load(&self, options: &Options, watch: &Watch) -> Result<Option<LoadedRoot>>;

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Method;
+use super::kriging::Rooted;
 use super::null_space::{NullRows, span_of, untouched_by_rows};
 use super::precision::{Precision, probe};
 use super::root::Root;
@@ -31,6 +32,8 @@ pub(super) struct Description {
     pub null: NullRows,
     pub constraints: Option<Arc<Constraints>>,
     pub root: Option<Arc<dyn Root>>,
+    /// The prior that this came from, if that had a root.
+    pub rooted: Option<Arc<Rooted>>,
     pub spectrum: Option<(f64, f64)>,
     pub preconditioner: Option<Arc<Symmetric>>,
 }
@@ -38,7 +41,9 @@ pub(super) struct Description {
 impl Description {
     /// The null space of the whole precision.
     pub fn whole_null(&self, watch: &Watch) -> Result<NullRows> {
-        self.precision.low_rank().map_or(Ok(self.null.clone()), |rows| untouched_by_rows(rows, &self.null, watch))
+        self.precision
+            .low_rank()
+            .map_or(Ok(self.null.clone()), |rows| untouched_by_rows(rows, &self.null, &self.precision, watch))
     }
 }
 
@@ -80,12 +85,16 @@ impl System {
         check_zero_rows(&precision, &null, watch)?;
         let (mut is_fixed, mut constraints, mut origin) = (Vec::new(), None, None);
         if let Some(given) = &description.constraints {
-            let (fixed, rows, values) = separate_fixed(given);
+            // A root knows the whole precision, and no other.
+            let (fixed, rows, values) = match description.root {
+                Some(_) => (Vec::new(), given.rows.clone(), given.values.clone()),
+                None => separate_fixed(given),
+            };
             // A fixed unknown becomes a component of its own, so any number of them cost one solve.
             if !fixed.is_empty() {
                 is_fixed = vec![false; precision.size];
                 fixed.iter().for_each(|&at| is_fixed[at as usize] = true);
-                null = untouched_by_rows(&Csr::selection(&fixed, precision.size), &null, watch)?;
+                null = untouched_by_rows(&Csr::selection(&fixed, precision.size), &null, &precision, watch)?;
                 null = null.map(|rows| Arc::new(rows.filter(|_, j| !is_fixed[j])));
                 precision.sparse = precision.sparse.map(|matrix| cut_loose(&matrix, &is_fixed));
                 precision.low_rank = precision.low_rank.map(|rows| Arc::new(rows.filter(|_, j| !is_fixed[j])));
@@ -97,8 +106,8 @@ impl System {
         }
         let null = span_of(null.as_deref(), watch)?;
         let rows = stack(constraints.as_ref().map(|span| &span.rows), precision.low_rank());
-        let touch = rows.as_ref().zip(null.as_ref()).map(|(rows, null)| Touch::new(rows, &null.rows, watch));
-        let touch = touch.transpose()?;
+        let touch = |(rows, null): (&Csr, &Span)| Touch::new(rows, &null.rows, precision.sparse_diagonal(), watch);
+        let touch = rows.as_ref().zip(null.as_ref()).map(touch).transpose()?;
         let flat_rows = touch.as_ref().zip(null.as_ref()).map(|(touch, null)| touch.untouched.multiply(&null.rows));
         let left_flat = span_of(flat_rows.as_ref(), watch)?;
         let both = constraints.as_ref().zip(left_flat.as_ref()).and_then(|(a, b)| stack(Some(&a.rows), Some(&b.rows)));
@@ -153,7 +162,7 @@ impl System {
         let Some(null) = &self.null else {
             return Ok((self.matrix.clone(), 0.0));
         };
-        let pins = Touch::new(&Csr::from_diagonal(&vec![1.0; self.size()]), &null.rows, watch)?;
+        let pins = Touch::new(&Csr::from_diagonal(&vec![1.0; self.size()]), &null.rows, &[], watch)?;
         let matrix = self.precision.sparse().unwrap_or(&self.matrix);
         let (mut weights, mut added) = (vec![0.0; self.size()], 2.0 * pins.log_determinant);
         for at in pins.pivots.iter().map(|&at| at as usize) {
@@ -211,7 +220,7 @@ fn swept(precision: &Precision, is_singular: bool) -> Arc<Symmetric> {
 
 /// Refuses a zero on the diagonal unless the null space holds that unknown's own direction.
 fn check_zero_rows(precision: &Precision, null: &NullRows, watch: &Watch) -> Result<()> {
-    let diagonal = precision.sparse().map_or(&[][..], |matrix| matrix.diagonal());
+    let diagonal = precision.sparse_diagonal();
     if !(diagonal.contains(&0.0) && precision.matrix_free.is_empty()) {
         return Ok(());
     }

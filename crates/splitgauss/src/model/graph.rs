@@ -11,7 +11,9 @@ use crate::{Result, Seed, factor};
 /// How far, relatively, rounding may part the weights of an edge's two directions.
 const WEIGHT_TOLERANCE: f64 = 1e-10;
 /// Past this many operations for a factor, the variances that scale a graph are estimated from draws.
-const MOST_FLOPS: f64 = 2e12;
+const MOST_FLOPS: f64 = 1e11;
+/// A large map is allowed this many for each entry, since its slow modes make draws a poor estimate.
+const FLOPS_PER_ENTRY: f64 = 2e4;
 const SCALING_DRAWS: u64 = 256;
 
 /// The proper CAR with precision `tau` (D − `alpha` W). See [`Graph::car`].
@@ -127,7 +129,8 @@ impl Graph {
         let prior = options.runtime.run(|_| self.icar(1.0, None))?;
         let mut unscaled = prior.clone().gaussian(&options)?;
         let cost = options.runtime.run(|_| Ok(factor::estimate(unscaled.precision().matrix()?)))?;
-        if cost.flops > MOST_FLOPS || memory::ensure_fits(2.0 * cost.bytes, "").is_err() {
+        let most_flops = MOST_FLOPS.max(FLOPS_PER_ENTRY * prior.precision.nnz() as f64);
+        if cost.flops > most_flops || memory::ensure_fits(2.0 * cost.bytes, "").is_err() {
             unscaled = prior.gaussian(&Options { method: Method::Multigrid, ..options })?;
         }
         let summary = unscaled.summary(SummarySpec::new(SCALING_DRAWS, Seed(0)))?;

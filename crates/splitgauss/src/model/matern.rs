@@ -47,7 +47,7 @@ impl Matern {
         require!(
             2 * alpha > dimension,
             "alpha = {alpha} in {dimension} dimensions gives smoothness nu = {}, and so neither a range nor a finite \
-             sd; use alpha = 2 or 3, or car for a first-order field",
+             sd; use alpha = 2 or 3, or give Gaussian the precision kappa^2 mass + stiffness",
             alpha as f64 - dimension as f64 / 2.0
         );
         let elements = Arc::new(domain.elements(anisotropy, runtime)?);

@@ -13,6 +13,9 @@ pub(in crate::gaussian) const UNTOUCHED: f64 = 1e-10;
 /// Rows that meet a vector squarely are taken first, which keeps the pivots well conditioned.
 const PASSES: [f64; 5] = [0.3, 1e-2, 1e-4, 1e-7, UNTOUCHED];
 
+/// An entry of a null vector is no rounding if, in its unknown's own units, it is this share of the largest.
+const FULL_SIZED: f64 = 1e-4;
+
 /// Combinations of the null vectors, as rows of coefficients. Together they are orthonormal.
 pub(in crate::gaussian) struct Touch {
     /// For each determined direction, the row that determines it. No earlier pivot meets that direction.
@@ -26,11 +29,9 @@ pub(in crate::gaussian) struct Touch {
 }
 
 impl Touch {
-    pub fn new(rows: &Csr, null: &Csr, watch: &Watch) -> Result<Self> {
-        // An entry of a null vector is known only to rounding in its largest.
-        let peaks = null.map_rows(|vector| largest(null.row(vector).1));
-        let sizes =
-            map_values(rows, |_, value| value.abs()).multiply(&map_values(null, |vector, _| peaks[vector]).transpose());
+    /// The precision's `diagonal` tells the units of the unknowns. It may be empty.
+    pub fn new(rows: &Csr, null: &Csr, diagonal: &[f64], watch: &Watch) -> Result<Self> {
+        let sizes = map_values(rows, |_, value| value.abs()).multiply(&entry_sizes(null, diagonal).transpose());
         Self::of_products(rows.multiply(&null.transpose()), &sizes, |row| rows.row_len(row), watch)
     }
 
@@ -80,6 +81,22 @@ impl Touch {
         }
         from_lists(cols, &duals)
     }
+}
+
+/// For each entry of a null vector, the size to whose rounding it is known: that of the vector's largest entry,
+/// unless it is small only because of its unknown's units.
+fn entry_sizes(null: &Csr, diagonal: &[f64]) -> Csr {
+    let unit = |at: usize| diagonal.get(at).map_or(0.0, |entry| entry.sqrt());
+    let peaks = null.map_rows(|vector| {
+        let scaled = |(at, value): (usize, f64)| if unit(at) > 0.0 { value.abs() * unit(at) } else { f64::INFINITY };
+        (largest(null.row(vector).1), null.entries(vector).map(scaled).fold(0.0, f64::max))
+    });
+    let mut sizes = null.clone();
+    for (size, (vector, at, value)) in sizes.values_mut().iter_mut().zip(null.triplets()) {
+        let (plain, scaled) = peaks[vector];
+        *size = if value.abs() * unit(at) > FULL_SIZED * scaled { plain.min(scaled / unit(at)) } else { plain };
+    }
+    sizes
 }
 
 /// The directions that are still flat. One that has been rotated away is left empty.

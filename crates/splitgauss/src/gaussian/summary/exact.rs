@@ -8,15 +8,19 @@ use crate::backend::Scratch;
 use crate::factor::{Factor, SelectedInverse, Symbolic};
 use crate::gaussian::condition::SHORT;
 use crate::gaussian::loaded::precondition_vectors;
-use crate::gaussian::precision::{add, dot, transpose_times};
+use crate::gaussian::precision::{add, dot, probe, transpose_times};
 use crate::gaussian::subspace::{map_values, pick_rows};
 use crate::gaussian::system::System;
 use crate::gaussian::{Design, Gaussian, Prepared};
-use crate::runtime::Watch;
+use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Symmetric};
 
-/// Past this many rows that the factor's pattern lacks, a factor on a wider pattern is cheaper than a solve for each.
+/// Up to this many rows are solved for one by one, with no thought for a cheaper way.
 const MOST_SOLVES: usize = 256;
+/// A factor and its inversion take about as long as solves that visit this many entries for each of its flops.
+const ENTRIES_PER_FLOP: f64 = 1.0;
+/// A row has no variance if its product with a random point of the subspace is under this share of its entries.
+const DETERMINED: f64 = 1e-13;
 /// Rows that are solved for at once.
 const BATCH: usize = 16;
 
@@ -34,25 +38,25 @@ pub(super) fn by_solves(gaussian: &Gaussian, prepared: &Prepared, design: &Desig
     Ok(variances)
 }
 
-/// The diagonal of BCBᵀ, by selected inversion.
+/// The diagonal of BCBᵀ by selected inversion, unless conditioning leaves too many of them to rounding.
 pub(super) fn by_inversion(
     gaussian: &Gaussian,
     prepared: &Prepared,
     design: Option<&Csr>,
     watch: &Watch,
-) -> Result<Vec<f64>> {
+) -> Result<Option<Vec<f64>>> {
     let (system, route) = (&*gaussian.system, &prepared.engine.route);
     let (Some(factor), Some(bare)) = (&route.factor, &route.action.bare) else {
         unreachable!("only a factored Gaussian is inverted");
     };
     if design.is_none() && system.is_plain() {
-        return Ok(factor.selected_inverse(watch)?.diagonal());
+        return Ok(Some(factor.selected_inverse(watch)?.diagonal()));
     }
     let design =
         design.map_or_else(|| system.on_free_unknowns(&identity(system.size())), |rows| system.on_free_unknowns(rows));
     let unconditioned = under_factor(system, factor, &design, watch)?;
     if system.is_plain() {
-        return Ok(unconditioned);
+        return Ok(Some(unconditioned));
     }
     watch.begin("conditioning", 0);
     let (mut variances, groups) = (unconditioned.clone(), independent_groups(system, &design));
@@ -79,24 +83,33 @@ pub(super) fn by_inversion(
             Ok(difference)
         })?;
     }
-    let is_rounding = |variance: f64, before: f64| variance <= 64.0 * f64::EPSILON * before;
-    Ok(variances.iter().zip(unconditioned).map(|(&v, before)| if is_rounding(v, before) { 0.0 } else { v }).collect())
+    // A variance that has shrunk to near the rounding of what it was is either zero, or needs a solve of its own.
+    let is_lost = |&row: &usize| 8.0 * f64::EPSILON * unconditioned[row] > gaussian.options.tol * variances[row];
+    let (lost, mut unknown): (Vec<usize>, Vec<u32>) = ((0..variances.len()).filter(is_lost).collect(), Vec::new());
+    let mut free = probe(system.size(), 0);
+    system.removed().inspect(|removed| removed.project(&mut free));
+    for (row, seen) in lost.iter().map(|&row| (row, design.entries(row).map(|(at, b)| b * free[at]).sum::<f64>())) {
+        variances[row] = 0.0;
+        if seen.abs() > DETERMINED * design.row(row).1.iter().map(|b| b.abs()).sum::<f64>() {
+            unknown.push(row as u32);
+        }
+    }
+    if unknown.len() > MOST_SOLVES {
+        return Ok(None);
+    }
+    let solved = by_solves(gaussian, prepared, &pick_rows(&design, &unknown).into(), watch)?;
+    unknown.iter().zip(solved).for_each(|(&row, variance)| variances[row as usize] = variance);
+    Ok(Some(variances))
 }
 
 /// The diagonal of BVBᵀ.
 fn under_factor(system: &System, factor: &Factor, design: &Csr, watch: &Watch) -> Result<Vec<f64>> {
-    let look_up = |inverse: SelectedInverse| design.map_rows(|row| quadratic_form(&inverse, design, row));
-    let mut found = look_up(factor.selected_inverse(watch)?);
-    let lacking =
-        |found: &[Option<f64>]| (0..found.len() as u32).filter(|&row| found[row as usize].is_none()).collect();
-    let mut short: Vec<u32> = lacking(&found);
-    short.retain(|&row| design.row_len(row as usize) <= SHORT);
-    if short.len() > MOST_SOLVES {
-        let (matrix, pattern) = (system.pinned(watch)?.0, map_values(&pick_rows(design, &short), |_, _| 1.0));
-        let wider = Symmetric::trusted(matrix.add(1.0, &pattern.transpose().multiply(&pattern), 1.0));
-        found = look_up(Factor::new(Arc::new(Symbolic::new(&wider, watch)?), &matrix, watch)?.selected_inverse(watch)?);
-    }
-    let (rest, order): (Vec<u32>, _) = (lacking(&found), crate::sparse::Order::new(factor.symbolic().order().to_vec()));
+    let wider = widened(system, factor, design, watch)?;
+    let inverse = wider.as_ref().unwrap_or(factor).selected_inverse(watch)?;
+    let mut found = design.map_rows(|row| quadratic_form(&inverse, design, row));
+    drop((inverse, wider));
+    let rest: Vec<u32> = (0..found.len() as u32).filter(|&row| found[row as usize].is_none()).collect();
+    let order = crate::sparse::Order::new(factor.symbolic().order().to_vec());
     watch.begin("solving", rest.len() as u64);
     for rows in rest.chunks(BATCH) {
         watch.check()?;
@@ -111,6 +124,27 @@ fn under_factor(system: &System, factor: &Factor, design: &Csr, watch: &Watch) -
         watch.advance(rows.len() as u64);
     }
     Ok(found.into_iter().flatten().collect())
+}
+
+/// A factor whose pattern holds every short row's pairs, where that is cheaper than a solve for each that `factor` lacks.
+fn widened(system: &System, factor: &Factor, design: &Csr, watch: &Watch) -> Result<Option<Factor>> {
+    let is_lacking = design.map_rows(|row| {
+        let columns = design.row(row).0;
+        columns.len() <= SHORT
+            && !columns.iter().all(|&i| columns.iter().all(|&j| factor.holds(i as usize, j as usize)))
+    });
+    let lacking = is_lacking.iter().filter(|&&is_lacking| is_lacking).count();
+    if lacking <= MOST_SOLVES {
+        return Ok(None);
+    }
+    // Pairs that the old factor holds only as fill may be missing from a new one, so all rows count.
+    let short: Vec<u32> = (0..design.rows() as u32).filter(|&row| design.row_len(row as usize) <= SHORT).collect();
+    let (matrix, pattern) = (system.pinned(watch)?.0, map_values(&pick_rows(design, &short), |_, _| 1.0));
+    let wider = Symmetric::trusted(matrix.add(1.0, &pattern.transpose().multiply(&pattern), 1.0));
+    let symbolic = Arc::new(Symbolic::new(&wider, watch)?);
+    let (cost, by_solves) = (symbolic.cost(), lacking as f64 * factor.symbolic().cost().entries);
+    let is_cheaper = ENTRIES_PER_FLOP * cost.flops < by_solves && memory::ensure_fits(2.0 * cost.bytes, "").is_ok();
+    is_cheaper.then(|| Factor::new(symbolic, &matrix, watch)).transpose()
 }
 
 /// bᵀVb for one short row, if V is known at each pair of its entries.

@@ -8,10 +8,10 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use super::subspace::{Groups, Span};
 use super::system::System;
 use super::{Design, Gaussian, Method};
-use crate::Result;
 use crate::error::require;
 use crate::noise::Stream;
 use crate::sparse::Csr;
+use crate::{Error, Result};
 
 /// What a factor may cost, for each draw that it saves and each entry that a draw visits, in the cost model's units.
 /// With its inversion it then costs about twice what the draws would.
@@ -89,7 +89,8 @@ impl Gaussian {
     ///
     /// [`Method::Auto`] also makes a factor, or solves for each row, where that costs little beside the draws.
     pub fn summary(&self, spec: SummarySpec) -> Result<Summary> {
-        let spec = SummarySpec { of: spec.of.map(|design| design.checked(self.size())).transpose()?, ..spec };
+        let of = spec.of.map(|design| design.checked("the map to summarise", self.size()));
+        let spec = SummarySpec { of: of.transpose()?, ..spec };
         require!(spec.draws > 0, "a summary needs at least 1 draw");
         let mean =
             self.run(|prepared, _| spec.of.as_ref().map_or(Ok(prepared.mean.to_vec()), |of| of.apply(&prepared.mean)))?;
@@ -124,7 +125,11 @@ impl Gaussian {
             let budget = (FACTOR_BUDGET * draws * work * self.system.nnz() as f64).max(TRIFLE);
             if let Some(factored) = self.factored(if is_auto { budget } else { 0.0 })? {
                 let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
-                return factored.run(|prepared, watch| exact::by_inversion(&factored, prepared, rows, watch).map(Some));
+                return match factored.run(|prepared, watch| exact::by_inversion(&factored, prepared, rows, watch)) {
+                    // The inverse is as large as the factor, and draws need no such room.
+                    Err(Error::Memory(_)) => Ok(None),
+                    found => found,
+                };
             }
         }
         if !few_rows {
