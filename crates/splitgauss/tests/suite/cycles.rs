@@ -162,7 +162,9 @@ fn the_covariance_error_is_the_stated_truncation() {
 }
 
 /// A cycle whose noise has been tampered with.
-struct Mutant<'a>(&'a dyn Cycle, fn(PassNoise) -> PassNoise);
+struct Mutant<'a>(&'a dyn Cycle, Tampering);
+
+type Tampering = fn(PassNoise) -> PassNoise;
 
 impl Cycle for Mutant<'_> {
     fn operator(&self) -> &dyn Operator {
@@ -177,7 +179,7 @@ impl Cycle for Mutant<'_> {
 #[test]
 fn the_exact_test_fails_for_wrong_noise() {
     // The first step of a run with l = 0.2 has f = 1 and g = 0.2.
-    let mutations: [(&str, fn(PassNoise) -> PassNoise); 4] = [
+    let mutations: [(&str, Tampering); 4] = [
         ("f and g swapped", |noise| PassNoise { forward: noise.backward, backward: noise.forward }),
         ("g left at 1", |noise| PassNoise { backward: noise.backward.scaled(5.0), ..noise }),
         ("no forward noise", |noise| PassNoise { forward: Noise::OFF, ..noise }),
