@@ -61,7 +61,7 @@ def test_a_slow_mode_that_the_shift_lacks_gets_its_variance(method):
 
 @every_method
 def test_units_change_neither_accuracy_nor_cycles(method):
-    matrix = laplacian(60, 60, ridge=0.01)
+    matrix = laplacian(60, 60, ridge=0.01 if method == "ssor" else 1e-6)
     cycles = sg.Gaussian(matrix, method=method).report.cycles
     units = sp.diags(10 ** np.random.default_rng(4).uniform(-6, 6, 3600))
     for scaled in (1e-12 * matrix, 1e12 * matrix, units @ matrix @ units):

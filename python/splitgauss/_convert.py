@@ -51,6 +51,8 @@ def doubles(name: str, values: ArrayLike) -> Doubles:
 
 def matrix(name: str, source: Any) -> Matrix:
     """Any SciPy sparse array or matrix, or a dense array."""
+    if hasattr(source, "matvec"):
+        raise InputError(f"{name} must be a matrix with entries here, not an operator")
     if not sp.issparse(source):
         dense = doubles(name, source)
         return Matrix("dense", _shape(name, dense.shape), (_NO_INDICES, _NO_INDICES), dense.ravel())

@@ -96,7 +96,7 @@ impl Hierarchy {
                 || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
         };
         let (mut matrices, mut interpolations, mut kind) = (vec![matrix], Vec::new(), None);
-        let mut omegas = Vec::new();
+        let (mut omegas, mut is_searching) = (Vec::new(), false);
         let symbolic = loop {
             watch.check()?;
             let (matrix, depth) = (&matrices[matrices.len() - 1], interpolations.len());
@@ -108,8 +108,9 @@ impl Hierarchy {
 
             // Over-relaxation helps only where some smooth vector has little energy.
             omegas.push(if profile.smoothness < 0.5 { 1.1 } else { 1.0 });
+            is_searching |= depth == 0 && profile.is_scrambled;
             let recipe = Recipe::new(*kind.get_or_insert(Kind::of(&profile)), depth, smoothed);
-            let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, watch)? else {
+            let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, is_searching, watch)? else {
                 break None;
             };
             if let Some((layout, spatial)) = &mut lines {

@@ -13,6 +13,8 @@ pub struct Profile {
     pub(super) unit: Vec<f64>,
     /// Whether D^(−½)1 is smoother than 1, as it is where unknowns have mixed units.
     pub(super) mixed_units: bool,
+    /// Whether 1 is not smooth at all, so that the smooth vector has to be found by relaxing.
+    pub(super) is_scrambled: bool,
     /// vᵀAv / vᵀDv for the smoother of the two: an upper bound on the least eigenvalue of D⁻¹A.
     pub smoothness: f64,
     /// The positive entries' share of the off-diagonal weight of D^(−½)AD^(−½).
@@ -55,6 +57,7 @@ impl Profile {
         Self {
             unit,
             mixed_units,
+            is_scrambled: mixed_units && ones > 0.2 * trace && smoothness < 0.05,
             smoothness,
             positive_share,
             is_rough: mixed_units || peaks > 0.0,

@@ -82,8 +82,14 @@ impl Recipe {
         if smoothed { recipe } else { Self { reach: 0, ..recipe } }
     }
 
-    /// P and PᵀAP, unless the matrix does not coarsen.
-    pub fn coarsen(self, matrix: &Symmetric, profile: &Profile, watch: &Watch) -> Result<Option<(Csr, Symmetric)>> {
+    /// P and PᵀAP, unless the matrix does not coarsen. `is_searching` says that the finest level had scrambled units.
+    pub fn coarsen(
+        self,
+        matrix: &Symmetric,
+        profile: &Profile,
+        is_searching: bool,
+        watch: &Watch,
+    ) -> Result<Option<(Csr, Symmetric)>> {
         let is_useful =
             |aggregates: &Aggregates| (1..=(MOST_KEPT * matrix.size() as f64) as usize).contains(&aggregates.count);
         let plain = |aggregates: &Aggregates, smooth: &[f64]| {
@@ -96,7 +102,7 @@ impl Recipe {
         {
             return plain(&factors, &vec![1.0; matrix.size()]);
         }
-        let smooth = relax::smooth_vector(matrix, profile);
+        let smooth = relax::smooth_vector(matrix, profile, is_searching);
         let links = Links::new(matrix, profile, &smooth, self.threshold);
         let aggregates = Aggregates::new(&links, self.shape);
         if !is_useful(&aggregates) {

@@ -7,6 +7,8 @@ use crate::sparse::{Symmetric, Tiling};
 
 /// Symmetric sweeps.
 const SWEEPS: usize = 3;
+/// Those where no simple vector is near the smooth one. What they leave is for the next level to relax.
+const SEARCHING_SWEEPS: usize = 24;
 /// At a precise observation the vector falls nearly to zero. It must not reach it, since it divides.
 const LEAST_SHARE: f64 = 1e-3;
 
@@ -30,9 +32,9 @@ impl Shared {
 }
 
 /// A positive vector of low energy.
-pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
+pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile, is_searching: bool) -> Vec<f64> {
     let guess = |row: usize| if profile.mixed_units { profile.unit[row] } else { 1.0 };
-    if !profile.is_rough {
+    if !(profile.is_rough || is_searching) {
         return matrix.map_rows(guess);
     }
     let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), Tiling::new(matrix, None));
@@ -40,7 +42,7 @@ pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile) -> Vec<f64> {
         let product: f64 = matrix.entries(row).map(|(column, value)| value * vector[column].get()).sum();
         vector[row].set(vector[row].get() - product / matrix.diagonal()[row]);
     };
-    for _ in 0..SWEEPS {
+    for _ in 0..if is_searching { SEARCHING_SWEEPS } else { SWEEPS } {
         tiling.forward(|tile| tiling.rows(tile).for_each(relax));
         tiling.backward(|tile| tiling.rows(tile).rev().for_each(relax));
     }
