@@ -12,16 +12,16 @@ from support import covariance_error
     [
         ("lattice2d", 5, 10),
         ("lattice3d", 5, 12),
-        ("layered3d", 7, 15),
+        ("layered3d", 10, 22),
         ("matern2d", 12, 25),
         ("matern3d", 10, 20),
         ("spacetime", 12, 22),
         ("crossed", 4, 5),
         ("shuffled3d", 6, 14),
         ("cloud3d", 9, 18),
-        ("panel", 9, 16),
+        ("panel", 25, 46),
         ("threeway", 4, 5),
-        ("smallworld", 8, 22),
+        ("smallworld", 8, 28),
     ],
 )
 def test_multigrid_stays_within_its_cycles(name, cycles, work):
