@@ -35,7 +35,7 @@ def doubles(name: str, values: ArrayLike) -> Doubles:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries")
     try:
-        array = np.asarray(values.toarray() if sp.issparse(values) else values)  # type: ignore[union-attr]
+        array = np.asarray(values.toarray() if sp.issparse(values) else values)  # type: ignore[union-attr, unused-ignore]
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
