@@ -14,7 +14,13 @@ from . import _convert, _core
 from ._convert import Doubles
 from ._errors import InputError
 
-__all__ = ["Custom", "Likelihood"]
+__all__ = ["Binomial", "Custom", "Likelihood", "NegativeBinomial", "Normal", "Poisson", "StudentT"]
+
+_PICKLE_VERSION = 1
+
+
+class Unknown:
+    """What stands for a parameter that `fit` is to sample: the base of everything in `priors`."""
 
 
 class Likelihood(ABC):
@@ -23,6 +29,106 @@ class Likelihood(ABC):
     @abstractmethod
     def _load(self) -> _core.Likelihood:
         """The core's form of it."""
+
+
+class Observations(Likelihood):
+    """Independent observations, one for each entry of eta. A `y` that is NaN or masked is missing."""
+
+    y: Doubles
+    """The observations, flat."""
+
+    def __init__(self, y: ArrayLike, **settings: ArrayLike | Unknown | None) -> None:
+        filled = np.ma.filled(y.astype(float), np.nan) if isinstance(y, np.ma.MaskedArray) else y
+        self.y = _convert.doubles("y", filled).flatten()
+        self._settings = {
+            name: value if value is None or isinstance(value, Unknown) else _convert.doubles(name, value).copy()
+            for name, value in settings.items()
+        }
+        for name in self._unknowns().keys() & {"exposure", "trials"}:
+            raise InputError(f"{name} must be a number, or one for each row")
+        for name, value in self._settings.items():
+            if isinstance(value, np.ndarray) and value.squeeze().ndim > 1 and value.shape != np.shape(y):
+                raise InputError(f"{name} has shape {value.shape}, and y has {np.shape(y)}")
+        self._core = self._build()
+
+    def _unknowns(self) -> dict[str, Unknown | None]:
+        """The parameters that have no value: each with its prior, or None for the default one."""
+        return {name: value for name, value in self._settings.items() if not isinstance(value, np.ndarray)}
+
+    def _build(self) -> _core.Likelihood:
+        """The core's form, with 1 for each parameter that has no value."""
+        values = self._settings | dict.fromkeys(self._unknowns(), np.ones(()))
+        (_, sizes), *shapes = values.items()
+        shape = _convert.number(*shapes[0]) if shapes else 1.0
+        family = next(kind.__name__ for kind in type(self).__mro__ if kind.__module__ == __name__)
+        return _core.Likelihood.built_in(family, self.y, np.ravel(np.asarray(sizes)), shape)
+
+    def _load(self) -> _core.Likelihood:
+        for name in self._unknowns():
+            raise InputError(
+                f"{type(self).__name__} needs a number for {name} here; splitgauss.fit samples an unknown one"
+            )
+        return self._core
+
+    def logpdf(self, eta: ArrayLike) -> Doubles:
+        """The log density of each observation, or 0 for a missing one, for eta of shape (..., rows)."""
+        core, array = self._load(), _convert.doubles("eta", eta)
+        if array.shape[-1:] != self.y.shape:
+            raise InputError(f"eta has shape {array.shape}, and there are {self.y.size} observations")
+        return np.array([core.pointwise(row) for row in array.reshape(-1, self.y.size)]).reshape(array.shape)
+
+    def __repr__(self) -> str:
+        return f"<splitgauss.likelihoods.{type(self).__name__} of {self.y.size} observations>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "y": self.y, "settings": self._settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise InputError(f"this likelihood was pickled in format {state['version']} by a later splitgauss")
+        self.y, self._settings = state["y"], state["settings"]
+        self._core = self._build()
+
+
+class Normal(Observations):
+    """y ~ N(eta, sd²). `sd` is a number or one for each row; for `fit`, a prior, or None for the default prior."""
+
+    def __init__(self, y: ArrayLike, sd: ArrayLike | Unknown | None = None) -> None:
+        super().__init__(y, sd=sd)
+
+
+class Poisson(Observations):
+    """y ~ Poisson(exposure * exp(eta)). `exposure` is a number or one for each row."""
+
+    def __init__(self, y: ArrayLike, exposure: ArrayLike = 1) -> None:
+        super().__init__(y, exposure=exposure)
+
+
+class Binomial(Observations):
+    """y successes in `trials` trials with log odds eta. `trials` is a number or one for each row."""
+
+    def __init__(self, y: ArrayLike, trials: ArrayLike = 1) -> None:
+        super().__init__(y, trials=trials)
+
+
+class NegativeBinomial(Observations):
+    """Counts with mean mu = exposure * exp(eta) and variance mu + mu²/dispersion.
+
+    `dispersion` is a number; for `fit`, a prior, or None for the default prior.
+    """
+
+    def __init__(self, y: ArrayLike, dispersion: float | Unknown | None = None, exposure: ArrayLike = 1) -> None:
+        super().__init__(y, exposure=exposure, dispersion=dispersion)
+
+
+class StudentT(Observations):
+    """(y - eta)/scale has Student's t distribution with `df` degrees of freedom.
+
+    `scale` is a number or one for each row. For `fit`, either may be a prior, or None for the default prior.
+    """
+
+    def __init__(self, y: ArrayLike, df: float | Unknown | None = 4, scale: ArrayLike | Unknown | None = None) -> None:
+        super().__init__(y, scale=scale, df=df)
 
 
 @dataclass(frozen=True)

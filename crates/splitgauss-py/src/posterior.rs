@@ -5,15 +5,15 @@ use std::sync::Arc;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use splitgauss::Error;
-use splitgauss::model::likelihood::{self, Custom};
+use splitgauss::model::likelihood::{self, Custom, Observations};
 
-use crate::arrays::{Doubles, Matrix};
+use crate::arrays::{Doubles, Matrix, Vector};
 use crate::errors::{InputError, released};
 use crate::gaussian::Gaussian;
 use crate::splittings::vector_from;
 
 #[pyclass(frozen, module = "splitgauss._core")]
-pub struct Likelihood(Arc<dyn likelihood::Likelihood>);
+pub struct Likelihood(pub Arc<dyn likelihood::Likelihood>, pub Option<Observations>);
 
 /// Copies what a callback returned, which the Python half has checked, to where it is wanted.
 fn fill(out: &mut [f64], values: Option<Doubles>) -> PyResult<()> {
@@ -39,7 +39,31 @@ impl Likelihood {
             let call = move |eta: &[f64]| vector_from(|py| curvature.bind(py).call1((PyArray1::from_slice(py, eta),)));
             custom = custom.with_curvature(call);
         }
-        Self(Arc::new(custom))
+        Self(Arc::new(custom), None)
+    }
+
+    /// `sizes` are the deviations, scales, exposures or trials, and `shape` is the dispersion or the degrees of freedom.
+    #[staticmethod]
+    fn built_in(py: Python, family: &str, y: Doubles, sizes: Doubles, shape: f64) -> PyResult<Self> {
+        let (y, sizes) = (y.as_slice()?, sizes.as_slice()?);
+        let observations = released(py, || match family {
+            "Normal" => Observations::normal(y, sizes),
+            "Poisson" => Observations::poisson(y, sizes),
+            "Binomial" => Observations::binomial(y, sizes),
+            "NegativeBinomial" => Observations::negative_binomial(y, shape, sizes),
+            "StudentT" => Observations::student_t(y, shape, sizes),
+            _ => Err(Error::Input(format!("{family} is no likelihood"))),
+        })?;
+        Ok(Self(Arc::new(observations.clone()), Some(observations)))
+    }
+
+    /// The log density of each observation.
+    fn pointwise<'py>(&self, py: Python<'py>, eta: Doubles) -> PyResult<Vector<'py>> {
+        let eta = eta.as_slice()?;
+        let observations = self.1.as_ref().filter(|observations| observations.y().len() == eta.len());
+        let observations =
+            observations.ok_or_else(|| InputError::new_err("eta needs one entry for each observation"))?;
+        Ok(PyArray1::from_vec(py, observations.pointwise(eta, observations.parameters())))
     }
 }
 

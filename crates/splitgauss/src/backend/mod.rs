@@ -4,12 +4,14 @@
 
 mod block;
 pub mod cpu;
+mod pointwise;
 mod scalars;
 mod scratch;
 
 use std::sync::Arc;
 
 pub use block::{Block, Storage, Term};
+pub use pointwise::{Datum, Expansion, Family, Parameters, Pointwise, PointwiseSpec};
 pub use scalars::{MOST_COLUMNS, Scalars};
 pub use scratch::{Lease, Scratch};
 
@@ -40,6 +42,9 @@ pub trait Backend: Send + Sync {
 
     /// Takes a Cholesky factor for solves, in the factor's own order.
     fn triangle(&self, factor: Arc<Factor>) -> Result<Box<dyn Triangular>>;
+
+    /// Takes the terms of a log-likelihood.
+    fn pointwise(&self, spec: PointwiseSpec) -> Result<Box<dyn Pointwise>>;
 }
 
 /// A sparse matrix of any shape, on a device.

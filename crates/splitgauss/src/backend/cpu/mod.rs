@@ -1,18 +1,21 @@
 //! The primitives on this machine's cores and vector units.
 
 mod diagonal_blocks;
+pub mod elementary;
 mod lanes;
 mod level;
 mod matrix;
+mod pointwise;
 mod storage;
 mod sweep;
 mod transfer;
 
 use std::sync::Arc;
 
+pub use pointwise::{Derivatives, log_likelihood};
 pub use storage::HostBlock;
 
-use super::{Backend, Block, Level, LevelSpec, MOST_COLUMNS, Matrix, Triangular};
+use super::{Backend, Block, Level, LevelSpec, MOST_COLUMNS, Matrix, Pointwise, PointwiseSpec, Triangular};
 use crate::Result;
 use crate::factor::Factor;
 use crate::runtime::simd::InstructionSet;
@@ -56,6 +59,10 @@ impl Backend for Cpu {
 
     fn triangle(&self, factor: Arc<Factor>) -> Result<Box<dyn Triangular>> {
         Ok(Box::new(factor))
+    }
+
+    fn pointwise(&self, spec: PointwiseSpec) -> Result<Box<dyn Pointwise>> {
+        Ok(Box::new(spec))
     }
 }
 

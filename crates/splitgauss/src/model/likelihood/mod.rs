@@ -1,8 +1,10 @@
 //! Likelihoods, as functions of the linear predictor η.
 
 mod custom;
+mod observations;
 
 pub use custom::Custom;
+pub use observations::Observations;
 
 use crate::Result;
 use crate::backend::{Block, Scalars, Scratch};
