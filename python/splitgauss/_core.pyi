@@ -121,6 +121,7 @@ def solve(
     rtol: float,
     max_iterations: int | None,
     threads: int | None,
+    device: str,
     display: Display | None,
 ) -> tuple[Doubles, Doubles, float | None]: ...
 def main(arguments: list[str]) -> int: ...

@@ -47,7 +47,7 @@ class Gaussian:
         spectrum: For "langevin", known bounds (lower, upper) on the eigenvalues of A, or of the preconditioned A.
         preconditioner: For "langevin", a sparse matrix that is like A, or a vector that is like its diagonal.
         threads: How many threads to use; all by default. No result depends on it.
-        device: Where to run.
+        device: "cpu", or "cuda" for a GPU ("cuda:1" for the second). Set-up stays on the CPU.
         progress: Whether to show progress; by default, for long work at a terminal or in a notebook.
     """
 

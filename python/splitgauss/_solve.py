@@ -37,6 +37,7 @@ def solve(
     max_iterations: int | None = None,
     triangle: Literal["upper", "lower"] | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: bool | None = None,
 ) -> Solution:
     """Solve Ax = b for a symmetric positive definite A.
@@ -52,6 +53,7 @@ def solve(
         max_iterations: Past it: `ConvergenceError`. Two million by default.
         triangle: "upper" or "lower" when `A` holds one half only.
         threads: How many threads to use; all by default.
+        device: "cpu", or "cuda" for a GPU.
         progress: Whether to show progress; by default, for long work at a terminal or in a notebook.
     """
     matrix = _convert.matrix("the matrix", A)
@@ -67,6 +69,7 @@ def solve(
         tolerance,
         None if max_iterations is None else _convert.whole("max_iterations", max_iterations, 1),
         None if threads is None else _convert.whole("threads", threads, 1),
+        str(device),
         _progress.display(progress),
     )
     return Solution(x, len(residuals) - 1, residuals, omega)

@@ -28,6 +28,9 @@ pub struct Precision {
     /// Most cycles that a draw may take
     #[arg(long, default_value_t = Options::default().max_cycles)]
     max_cycles: usize,
+    /// Where to run: cpu, or cuda for a GPU (cuda:1 for the second)
+    #[arg(long, default_value = "cpu")]
+    device: String,
     #[command(flatten)]
     pub running: Running,
 }
@@ -36,6 +39,7 @@ impl Precision {
     pub fn builder(&self) -> Outcome<Builder> {
         let Self { method, tol, max_cycles, .. } = *self;
         let options = Options { method, tol, max_cycles, runtime: self.running.runtime(), ..Options::default() };
+        let options = options.on(splitgauss_gpu::open(&self.device)?)?;
         let matrix = self.read(&self.matrix, splitgauss_io::read_matrix)?;
         let null_space = match self.null_space.as_deref() {
             Some(word) if word == Path::new("components") => Some(NullSpace::Components),

@@ -2,7 +2,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use splitgauss::gaussian::Builder;
-use splitgauss::{Error, Stream, Summary, SummarySpec};
+use splitgauss::{Stream, Summary, SummarySpec};
 
 use crate::arrays::{Doubles, Matrix, Vector, to_scipy};
 use crate::description::{self, Description};
@@ -26,15 +26,13 @@ impl Options {
         display: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let defaults = splitgauss::Options::default();
-        if device != defaults.backend.name() {
-            return Err(exception(Error::Device(format!("this build has no device {device:?}, only \"cpu\""))));
-        }
         let (max_cycles, runtime) = (max_cycles.unwrap_or(defaults.max_cycles), runtime(threads, display));
         let options = splitgauss::Options { tol, expected_draws, max_cycles, runtime, ..defaults };
-        Ok(Self(match method.extract::<String>() {
+        let options = match method.extract::<String>() {
             Ok(name) => splitgauss::Options { method: name.parse().map_err(exception)?, ..options },
             Err(_) => options.with_splitting(crate::splittings::scheme(method)?),
-        }))
+        };
+        splitgauss_gpu::open(device).and_then(|backend| options.on(backend)).map(Self).map_err(exception)
     }
 }
 

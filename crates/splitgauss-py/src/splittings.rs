@@ -97,6 +97,7 @@ pub fn solve<'py>(
     rtol: f64,
     max_iterations: Option<usize>,
     threads: Option<usize>,
+    device: &str,
     display: Option<Py<PyAny>>,
 ) -> PyResult<(Vector<'py>, Vector<'py>, Option<f64>)> {
     let acceleration = match acceleration {
@@ -111,7 +112,8 @@ pub fn solve<'py>(
     };
     let (py, defaults) = (splitting.py(), Solver::new(scheme(splitting)?));
     let max_iterations = max_iterations.unwrap_or(defaults.max_iterations);
-    let solver = Solver { acceleration, rtol, max_iterations, runtime: runtime(threads, display), ..defaults };
+    let (runtime, backend) = (runtime(threads, display), splitgauss_gpu::open(device).map_err(exception)?);
+    let solver = Solver { acceleration, rtol, max_iterations, runtime, backend, ..defaults };
     let triangle = triangle.map(str::parse::<Triangle>).transpose().map_err(exception)?;
     let (matrix, rhs) = (matrix.to_csr(&solver.runtime)?, rhs.as_slice()?);
     let solution =

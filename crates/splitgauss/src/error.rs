@@ -31,6 +31,20 @@ impl Error {
     pub fn callback(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Callback(CallbackError(cause.into().into()))
     }
+
+    /// Ends the enclosing [`Runtime::run`](crate::runtime::Runtime::run) with this error. It is how a device
+    /// that fails gets out of a primitive, which returns nothing.
+    pub fn raise(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+
+    /// Runs `job`, and returns any error that it raises.
+    pub fn catch<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).unwrap_or_else(|cause| match cause.downcast() {
+            Ok(error) => Err(*error),
+            Err(panic) => std::panic::resume_unwind(panic),
+        })
+    }
 }
 
 /// The error of a caller's own function. Only its clones are equal to it.

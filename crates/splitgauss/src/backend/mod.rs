@@ -28,7 +28,24 @@ pub trait Backend: Send + Sync {
     /// The narrowest width of block that holds `columns`, or else the widest.
     fn width_for(&self, columns: usize) -> usize;
 
-    /// A new block of zeros, whose width came from [`Backend::width_for`].
+    /// Whether blocks lie in this machine's own memory, which the Cholesky route needs.
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    /// The columns to draw at once on `rows` unknowns, if more than [`MOST_COLUMNS`] would pay.
+    ///
+    /// Such a *wide* block has any multiple of four columns. It takes no dot product, and one coefficient for them all.
+    fn wide_columns(&self, _rows: usize) -> Option<usize> {
+        None
+    }
+
+    /// Under a finest level of `rows` unknowns, one of up to this many is better factored than swept.
+    fn factored_rows(&self, _rows: usize) -> usize {
+        0
+    }
+
+    /// A new block of zeros, which is wide or has a width from [`Backend::width_for`].
     fn block(&self, rows: usize, width: usize) -> Result<Block>;
 
     /// The numbering in which this device sweeps `matrix` best.

@@ -1,6 +1,6 @@
 use std::ops::{Add, Div, Index, IndexMut, Mul, Neg, Sub};
 
-/// The widest block.
+/// The widest block whose columns can have coefficients of their own.
 pub const MOST_COLUMNS: usize = 16;
 
 /// One number for each column of a block. Those past the block's width are ignored.

@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{Backend, Block};
+use super::{Backend, Block, MOST_COLUMNS};
 use crate::Result;
 use crate::runtime::Watch;
 use crate::sparse::Order;
@@ -45,9 +45,17 @@ impl<'a> Scratch<'a> {
         Ok(Lease { block: Some(block), owner: self })
     }
 
+    /// Lends the narrowest block that holds `columns`, with any contents.
+    pub fn holding(&self, rows: usize, columns: usize) -> Result<Lease<'_>> {
+        self.block(
+            rows,
+            if columns > MOST_COLUMNS { columns.next_multiple_of(4) } else { self.backend.width_for(columns) },
+        )
+    }
+
     /// Lends a block that holds `vectors` of `rows` entries, laid end to end in the caller's numbering.
     pub fn upload(&self, rows: usize, vectors: &[f64], order: &Order, centre: Option<&[f64]>) -> Result<Lease<'_>> {
-        let mut block = self.block(rows, self.backend.width_for(vectors.len() / rows))?;
+        let mut block = self.holding(rows, vectors.len() / rows)?;
         if vectors.len() < rows * block.width() {
             block.copy_from(None);
         }

@@ -4,6 +4,7 @@ use super::Profile;
 use super::galerkin::{self, Galerkin};
 use super::lines::{LineLayout, Lines};
 use super::recipe::{Kind, Recipe};
+use crate::backend::Backend;
 use crate::factor::{self, Factor, Symbolic};
 use crate::runtime::Watch;
 use crate::sparse::{Csr, Order, Symmetric};
@@ -50,13 +51,11 @@ pub struct Hierarchy {
 }
 
 impl Hierarchy {
-    /// Chooses an order for `matrix`, given the one in which a device would sweep a matrix, and coarsens it in that order.
-    pub fn arranged(
-        matrix: &Arc<Symmetric>,
-        sweep_order: impl Fn(&Symmetric) -> Order,
-        watch: &Watch,
-    ) -> Result<(Order, Self)> {
-        let coarsening = Coarsening::default();
+    /// Chooses an order for `matrix`, given the one in which `backend` would sweep a matrix, and coarsens it in that order.
+    pub fn arranged(matrix: &Arc<Symmetric>, backend: &dyn Backend, watch: &Watch) -> Result<(Order, Self)> {
+        let sweep_order = |matrix: &Symmetric| backend.order(matrix);
+        let coarsening =
+            Coarsening { coarsest: Coarsening::default().coarsest.max(backend.factored_rows(matrix.size())) };
         let Some(lines) = (matrix.size() > coarsening.coarsest).then(|| Lines::find(matrix)).flatten() else {
             let order = sweep_order(matrix);
             return Self::new(order.permute(matrix), coarsening, watch).map(|hierarchy| (order, hierarchy));

@@ -51,6 +51,10 @@ pub(super) fn choose(matrix: &System, shift: Option<&[f64]>, options: &Options, 
 
 fn candidates(matrix: &Symmetric, options: &Options) -> Vec<Candidate> {
     let candidate = |method, cost| Candidate { method, cost, symbolic: None };
+    if !options.backend.is_host() {
+        // Beside set-up on the host, cycles cost a GPU little, and multigrid has the fewest to certify.
+        return vec![candidate(Method::Multigrid, 0.0), candidate(Method::Ssor, f64::MAX / 2.0)];
+    }
     if matrix.size() <= FEW_UNKNOWNS {
         return vec![candidate(Method::Cholesky, 0.0)];
     }

@@ -121,7 +121,7 @@ impl Gaussian {
         if self.options.runtime.run(price)? > budget {
             return Ok(None);
         }
-        let options = Options { method: Method::Cholesky, ..self.options.clone() };
+        let options = Options { method: Method::Cholesky, backend: Options::default().backend, ..self.options.clone() };
         let mut factored = Self::assemble(self.system.clone(), Centre::Zero, options, Reuse::Nothing);
         factored.solved = Some(self.prepared()?.mean.clone());
         match factored.prepare() {

@@ -5,11 +5,13 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 
 use super::builder::check_vectors;
+use super::route::Analysis;
 use super::{Gaussian, Prepared};
-use crate::backend::Scratch;
+use crate::backend::{Block, Scratch};
 use crate::error::require;
 use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
+use crate::sparse::Order;
 use crate::splitting::Scheme;
 use crate::{Error, Result};
 
@@ -69,6 +71,29 @@ impl Gaussian {
         })?
     }
 
+    /// As [`Gaussian::sample_each`], with the draws left on the device and the mean not yet added.
+    /// `sink` is given a block, the number of its columns that are wanted, and the order of its rows.
+    pub fn sample_blocks(
+        &self,
+        count: u64,
+        stream: impl Into<Stream>,
+        start: u64,
+        mut sink: impl FnMut(&Block, usize, &Order) -> Result<()> + Send,
+    ) -> Result<()> {
+        let stream = stream.into();
+        check_range(start, count)?;
+        self.run(|prepared, watch| {
+            watch.begin("drawing", count);
+            let (batches, engine) = (Batches::new(self, prepared, watch), &prepared.engine);
+            batches.spans(count).try_for_each(|(first, columns)| {
+                let mut block = batches.scratches[0].holding(self.size(), columns)?;
+                engine.draw(None, Noise::new(stream, start + first), &mut block, &batches.scratches[0])?;
+                watch.advance(columns as u64);
+                sink(&block, columns, &engine.route.order)
+            })
+        })
+    }
+
     /// The run that [`Gaussian::sample`] makes, started from each of the vectors laid end to end in `x`
     /// in place of the mean. It leaves the Gaussian exactly invariant, given a fresh `stream` each time.
     pub fn step(&self, x: &[f64], stream: impl Into<Stream>) -> Result<Vec<f64>> {
@@ -94,7 +119,11 @@ pub(super) struct Batches<'a> {
 
 impl<'a> Batches<'a> {
     pub fn new(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch) -> Self {
-        let columns = prepared.engine.columns(&gaussian.options);
+        let (engine, options) = (&prepared.engine, &gaussian.options);
+        // These draws treat all columns alike, as a wide block needs.
+        let is_uniform = matches!(engine.route.analysis, Some(Analysis::Multigrid(..) | Analysis::Ssor(_)));
+        let wide = options.backend.wide_columns(gaussian.size()).filter(|_| is_uniform);
+        let columns = wide.unwrap_or_else(|| engine.columns(options));
         let at_once = (CONCURRENT_ELEMENTS / (columns * gaussian.size())).clamp(1, rayon::current_num_threads());
         // A caller's functions need not be safe to call twice at once.
         let is_padding_dear =
@@ -131,7 +160,7 @@ impl Prepared {
     fn run_batch(&self, from: Option<&[f64]>, out: &mut [f64], noise: Noise, scratch: &Scratch) -> Result<()> {
         let (n, route, mean) = (self.engine.size(), &self.engine.route, Some(&self.mean[..]));
         let start = from.map(|from| scratch.upload(n, from, &route.order, mean)).transpose()?;
-        let mut block = scratch.block(n, scratch.backend().width_for(out.len() / n))?;
+        let mut block = scratch.holding(n, out.len() / n)?;
         self.engine.draw(start, noise, &mut block, scratch)?;
         block.download(0, out, &route.order, mean);
         scratch.watch().advance((out.len() / n) as u64);

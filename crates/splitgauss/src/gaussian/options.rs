@@ -98,6 +98,13 @@ impl Options {
         }
     }
 
+    /// These settings on another device, unless their method cannot run there.
+    pub fn on(self, backend: Arc<dyn Backend>) -> Result<Self> {
+        let scheme = if self.method == Method::Cholesky { Some(&Scheme::Cholesky) } else { self.scheme() };
+        scheme.map_or(Ok(()), |scheme| scheme.check_device(&*backend))?;
+        Ok(Self { backend, ..self })
+    }
+
     /// The splitting that is in use, if one is.
     pub(super) fn scheme(&self) -> Option<&Scheme> {
         self.splitting.as_ref().filter(|_| self.method == Method::Splitting)

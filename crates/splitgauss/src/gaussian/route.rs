@@ -91,7 +91,7 @@ impl Route {
             return Self::ssor(backend.order(matrix), matrix, backend);
         }
         watch.begin("coarsening", 0);
-        let (order, hierarchy) = Hierarchy::arranged(matrix, |matrix| backend.order(matrix), watch)?;
+        let (order, hierarchy) = Hierarchy::arranged(matrix, backend, watch)?;
         Self::multigrid(order, hierarchy, backend)
     }
 

@@ -104,7 +104,7 @@ impl Loaded {
             }
             Scheme::Multigrid => {
                 watch.begin("coarsening", 0);
-                let (order, hierarchy) = Hierarchy::arranged(matrix, |matrix| backend.order(matrix), watch)?;
+                let (order, hierarchy) = Hierarchy::arranged(matrix, backend, watch)?;
                 let cycle = Multigrid::new(backend, &hierarchy)?;
                 Ok(Self::of_cycle(scheme, order, cycle.sizes().to_vec(), Arc::new(cycle)))
             }

@@ -85,6 +85,7 @@ impl Solver {
         if let Some(at) = rhs.iter().position(|value| !value.is_finite()) {
             require!(false, "entry {at} of the right-hand side is {}, counting from 0", rhs[at]);
         }
+        self.scheme.check_device(&*self.backend)?;
         let scheme = match &self.scheme {
             Scheme::Sor(relaxation) if self.acceleration != Acceleration::None => Scheme::Ssor(relaxation.clone()),
             scheme => scheme.clone(),

@@ -125,7 +125,8 @@ impl Graph {
     ///
     /// It is exact unless the graph is too large to factor; then it is estimated from a fixed set of draws.
     pub fn scaling_factors(&self, options: &Options) -> Result<Vec<f64>> {
-        let options = Options { method: Method::Cholesky, tol: 1e-4, ..options.clone() };
+        let options =
+            Options { method: Method::Cholesky, tol: 1e-4, backend: Options::default().backend, ..options.clone() };
         let prior = options.runtime.run(|_| self.icar(1.0, None))?;
         let mut unscaled = prior.clone().gaussian(&options)?;
         let cost = options.runtime.run(|_| Ok(factor::estimate(unscaled.precision().matrix()?)))?;

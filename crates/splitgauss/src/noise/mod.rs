@@ -43,6 +43,20 @@ impl Stream {
     }
 }
 
+/// The numbers behind a [`Noise`]. Philox4x32-10 with this key turns (a row or a group of rows, the two halves of a
+/// draw number, the tag) into its bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counter {
+    /// The key.
+    pub key: [u32; 2],
+    /// The last word of every counter.
+    pub tag: u32,
+    /// The draw of a block's first column.
+    pub first_draw: u64,
+    /// What each standard normal is multiplied by.
+    pub deviation: f64,
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Source<'a> {
     Counter,
@@ -89,6 +103,12 @@ impl<'a> Noise<'a> {
     /// Whether every value is zero.
     pub fn is_off(&self) -> bool {
         self.deviation == 0.0
+    }
+
+    /// What a device needs to make this noise itself. Unit vectors have no such thing, and come from [`Noise::fill`].
+    pub fn counter(&self) -> Option<Counter> {
+        let (Stream { key, tag }, first_draw, deviation) = (self.stream, self.first_draw, self.deviation);
+        matches!(self.source, Source::Counter).then_some(Counter { key, tag, first_draw, deviation })
     }
 
     /// Writes the noise of consecutive rows, `width` draws to a row. `width` is 1, 4, 8 or 16.

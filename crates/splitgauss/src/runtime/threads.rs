@@ -74,6 +74,7 @@ impl Runtime {
     ///
     /// Every parallel loop belongs inside such a job: rayon's global pool hangs in a forked child.
     pub fn run<T: Send>(&self, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
+        let job = |watch: &Watch| Error::catch(|| job(watch));
         let (pool, watch) = (pool(self.threads)?, Watch::default());
         if ROLE.get() == Role::Alone {
             let Some(observer) = &self.observer else { return job(&watch) };

@@ -57,6 +57,11 @@ impl Order {
         self.0.as_ref().map_or(old, |order| order.new_of_old[old] as usize)
     }
 
+    /// The position of each of the caller's unknowns, unless the order is natural. Clones share the slice.
+    pub fn positions(&self) -> Option<&[u32]> {
+        self.0.as_ref().map(|order| &order.new_of_old[..])
+    }
+
     /// Whether this is the caller's own numbering.
     pub fn is_natural(&self) -> bool {
         self.0.is_none()

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Custom;
+use crate::backend::Backend;
 use crate::error::require;
 use crate::sparse::Order;
 use crate::{Error, Result};
@@ -100,6 +101,16 @@ fn label_groups(groups: &[Vec<usize>], n: usize) -> Result<Vec<i64>> {
 }
 
 impl Scheme {
+    /// Refuses a factor of the whole matrix anywhere but on the CPU.
+    pub fn check_device(&self, backend: &dyn Backend) -> Result<()> {
+        require!(
+            backend.is_host() || *self != Self::Cholesky,
+            "sparse Cholesky runs only on the CPU, and the device is {:?}: choose another method, or the CPU",
+            backend.name()
+        );
+        if let Self::Chebyshev { inner, .. } = self { inner.check_device(backend) } else { Ok(()) }
+    }
+
     /// Plain Jacobi.
     pub fn jacobi() -> Self {
         Self::Jacobi(1.0.into())

@@ -113,7 +113,7 @@ fn cycles_are_exact_across_coloured_tiles() {
 
 fn arranged(name: &'static str, backend: &dyn Backend, matrix: Csr) -> (Case, Hierarchy) {
     let matrix = checked(matrix);
-    let (order, hierarchy) = Hierarchy::arranged(&matrix, Order::for_sweeps, &Watch::default()).unwrap();
+    let (order, hierarchy) = Hierarchy::arranged(&matrix, backend, &Watch::default()).unwrap();
     (Case { name, cycle: Box::new(Multigrid::new(backend, &hierarchy).unwrap()), matrix, order }, hierarchy)
 }
 

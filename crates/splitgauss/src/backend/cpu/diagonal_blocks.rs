@@ -9,7 +9,8 @@ use crate::runtime::memory;
 use crate::sparse::{Csr, Symmetric};
 use crate::{Error, Result};
 
-pub(super) struct DiagonalBlocks {
+/// The factored diagonal blocks of a matrix.
+pub struct DiagonalBlocks {
     /// The rows of the block that holds each row.
     extent: Vec<[u32; 2]>,
     /// Where each row of C starts in `factor`.
@@ -23,6 +24,7 @@ pub(super) struct DiagonalBlocks {
 }
 
 impl DiagonalBlocks {
+    /// Factors the blocks that begin at `block_starts`, whose last entry is the number of rows.
     pub fn new(matrix: &Symmetric, block_starts: &[usize]) -> Result<Self> {
         let blocks = || block_starts.windows(2).map(|pair| pair[0]..pair[1]);
         let extent: Vec<_> =
@@ -49,20 +51,20 @@ impl DiagonalBlocks {
     }
 
     #[inline(always)]
-    pub fn containing(&self, row: usize) -> Range<usize> {
+    pub(super) fn containing(&self, row: usize) -> Range<usize> {
         self.extent[row][0] as usize..self.extent[row][1] as usize
     }
 
     /// The entries of a row of C left of the diagonal, and the reciprocal of the one on it.
     #[inline(always)]
-    fn row(&self, row: usize) -> (&[f64], f64) {
+    pub fn row(&self, row: usize) -> (&[f64], f64) {
         let last = self.starts[row + 1] - 1;
         (&self.factor[self.starts[row]..last], self.factor[last])
     }
 
     /// One row of the solve with C. `work` holds the block's rows, which begin at `first`.
     #[inline(always)]
-    pub fn eliminate<const W: usize, const FMA: bool>(&self, row: usize, first: usize, work: &mut [f64]) {
+    pub(super) fn eliminate<const W: usize, const FMA: bool>(&self, row: usize, first: usize, work: &mut [f64]) {
         let ((entries, reciprocal), mut sum) = (self.row(row), Lanes::<W, FMA>::read(work, row - first));
         for (at, entry) in (row - first - entries.len()..).zip(entries) {
             sum = sum.plus_scaled(-entry, Lanes::read(work, at));
@@ -72,7 +74,7 @@ impl DiagonalBlocks {
 
     /// One row of the solve with Cᵀ, which takes the rows last to first.
     #[inline(always)]
-    pub fn substitute<const W: usize, const FMA: bool>(
+    pub(super) fn substitute<const W: usize, const FMA: bool>(
         &self,
         row: usize,
         first: usize,

@@ -12,6 +12,7 @@ mod transfer;
 
 use std::sync::Arc;
 
+pub use diagonal_blocks::DiagonalBlocks;
 pub use pointwise::{Derivatives, log_likelihood};
 pub use storage::HostBlock;
 

@@ -57,7 +57,7 @@ pub(super) fn variances(
     let design = rows.map(load).transpose()?;
 
     let squares = |first: u64, columns: usize, scratch: &Scratch| {
-        let mut x = scratch.block(n, backend.width_for(columns))?;
+        let mut x = scratch.holding(n, columns)?;
         engine.draw(None, Noise::new(spec.stream, first), &mut x, scratch)?;
         let mut sums = memory::zeroed(count);
         if let Some(Design::MatrixFree(map)) = &spec.of {
