@@ -23,3 +23,12 @@ def own_gauss_seidel(matrix):
     """Gauss-Seidel, as a user would write it."""
     lower, roots = np.linalg.inv(np.tril(matrix.toarray())), np.sqrt(matrix.diagonal())
     return sg.splittings.Custom(lambda r: lower @ r, lambda rng: roots * rng.standard_normal(len(roots)))
+
+
+def assert_moments(trace, mean, variance):
+    """Chains are independent, so the spread of their averages gives honest standard errors."""
+    for values, expected in [(trace.draws, mean), ((trace.draws - mean) ** 2, variance)]:
+        averages = values.mean(1)
+        errors = averages.std(0, ddof=1) / np.sqrt(len(averages))
+        assert (abs(averages.mean(0) - expected) < 5 * errors + 1e-9).all()
+    assert (errors < 0.04 * variance + 1e-9).all(), "the run is too short to see a variance that is 20% off"

@@ -9,10 +9,12 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import splitgauss as sg
-from chains import grid, own_gauss_seidel, poisson
+from chains import assert_moments, grid, own_gauss_seidel, poisson
 from splitgauss import kernels as k
 from splitgauss.likelihoods import Custom
 from splitgauss.splittings import SOR, SSOR, Chebyshev, GaussSeidel, Jacobi, Multigrid, Richardson
+
+pytestmark = pytest.mark.filterwarnings("ignore:(R-hat|the effective)")
 
 SMALL = grid(4, 0.5)
 ADJUSTED = [
@@ -34,15 +36,6 @@ ADJUSTED = [
     k.RotationHMC(preconditioner=SSOR(1.0)),
     k.SplitHMC(preconditioner=SSOR(1.3)),
 ]
-
-
-def assert_moments(trace, mean, variance):
-    """Chains are independent, so the spread of their averages gives honest standard errors."""
-    for values, expected in [(trace.draws, mean), ((trace.draws - mean) ** 2, variance)]:
-        averages = values.mean(1)
-        errors = averages.std(0, ddof=1) / np.sqrt(len(averages))
-        assert (abs(averages.mean(0) - expected) < 5 * errors + 1e-9).all()
-    assert (errors < 0.04 * variance + 1e-9).all(), "the run is too short to see a variance that is 20% off"
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ._convert import MatrixLike
 from ._errors import InputError
 from ._gaussian import Gaussian
 from .likelihoods import Likelihood
+from .splittings import Custom
 
 _PICKLE_VERSION = 1
 
@@ -57,6 +58,13 @@ class Posterior:
     def size(self) -> int:
         """The number of unknowns, n."""
         return self._prior.size
+
+    def laplace(self) -> Gaussian:
+        """The Gaussian with the posterior's mode as its mean, and the Hessian there as its precision."""
+        settings = self._prior._settings
+        if isinstance(settings.method, Custom):
+            settings = settings._replace(method="auto")
+        return Gaussian._from_core(self._core.laplace(), settings, self._prior._recipe)
 
     def __repr__(self) -> str:
         return f"<splitgauss.Posterior of {self.size} unknowns, with a {type(self._likelihood).__name__} likelihood>"

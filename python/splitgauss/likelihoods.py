@@ -141,30 +141,44 @@ class Custom(Likelihood):
     Args:
         f: Maps eta to the log-likelihood and its gradient. For a kernel that uses no gradient, such as
             `PCN`, the log-likelihood alone will do.
-        curvature: Maps eta to minus the second derivative in each of its entries.
+        curvature: Maps eta to minus the second derivative in each of its entries. Without it, differences of the
+            gradient serve.
         batched: Whether `f` takes shape (k, m) for k chains, and returns shapes (k,) and (k, m).
+        check: Whether `check_gradient` runs before a search for the mode, as the default kernel makes.
     """
 
     f: Callable[[Doubles], Any]
     _: KW_ONLY
     curvature: Callable[[Doubles], ArrayLike] | None = None
     batched: bool = False
+    check: bool = True
 
     def __post_init__(self) -> None:
         if not (callable(self.f) and (self.curvature is None or callable(self.curvature))):
             raise InputError("a custom likelihood, and its curvature, must be functions")
 
+    def check_gradient(self, eta: ArrayLike) -> None:
+        """Compare the gradient with finite differences near `eta`. An `InputError` names an entry that is wrong."""
+        point = _convert.doubles("eta", eta).ravel()
+        if not (point.size and np.isfinite(point).all()):
+            raise InputError("eta must hold finite numbers")
+        self._load().check_gradient(point)
+
     def _load(self) -> _core.Likelihood:
         curvature = self.curvature
         return _core.Likelihood.custom(
-            self._batch, curvature and (lambda eta: _convert.doubles("the curvature", curvature(eta)).ravel())
+            self._batch,
+            curvature and (lambda eta: _convert.doubles("the curvature", curvature(eta)).ravel()),
+            bool(self.check),
         )
 
     def _batch(self, flat: Doubles, count: int, wants_gradient: bool) -> tuple[Doubles, Doubles | None]:
         etas = flat.reshape(count, -1)
         values, gradients = np.empty(count), np.empty(etas.shape) if wants_gradient else None
         for at in (slice(None),) if self.batched else range(count):
-            result = self.f(etas[at])
+            # Searches and trajectories go where numbers overflow, and turn back.
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                result = self.f(etas[at])
             value, gradient = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
             values[at] = _shaped("the log-likelihood", value, values[at].shape)
             if gradients is not None:

@@ -3,6 +3,7 @@
 mod analyze;
 mod demo;
 mod failure;
+mod mcmc;
 mod sample;
 mod settings;
 mod solve;
@@ -23,6 +24,7 @@ enum Command {
     Summary(summary::Summary),
     Solve(solve::Solve),
     Analyze(analyze::Analyze),
+    Mcmc(Box<mcmc::Mcmc>),
     Demo(demo::Demo),
 }
 
@@ -41,6 +43,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Summary(command) => command.run(),
         Command::Solve(command) => command.run(),
         Command::Analyze(command) => command.run(),
+        Command::Mcmc(command) => command.run(),
         Command::Demo(command) => command.run(),
     };
     outcome.map_or_else(|failure| failure.announce(), |()| 0)

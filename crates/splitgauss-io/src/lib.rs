@@ -4,6 +4,7 @@
 //! claims. They use rayon, so call them inside [`splitgauss::runtime::Runtime::run`]. An output appears under its
 //! name only once it is complete.
 
+mod chains;
 mod column;
 mod error;
 mod graph;
@@ -15,6 +16,7 @@ mod read;
 mod source;
 mod text;
 
+pub use chains::{Seeding, run_chains, write_trace};
 pub use error::{Error, Result};
 pub use output::{ArrayWriter, check_table_writable, check_writable, write_npz, write_png, write_table};
 pub use read::{read_graph, read_matrix, read_vector};

@@ -1,6 +1,7 @@
 //! `splitgauss._core`: the library's calls, on arrays that the Python half has already converted.
 
 mod arrays;
+mod chains;
 mod description;
 mod domains;
 mod errors;
@@ -38,7 +39,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<mcmc::Operators>()?;
     module.add_function(wrap_pyfunction!(mcmc::check_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(mcmc::analyze, module)?)?;
-    module.add_function(wrap_pyfunction!(mcmc::run_chains, module)?)?;
+    chains::register(module)?;
     module.add_function(wrap_pyfunction!(mcmc::diagnose, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

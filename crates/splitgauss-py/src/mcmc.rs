@@ -1,20 +1,20 @@
-//! The objects of `splitgauss.kernels` as the library's descriptions, their analysis, and their chains.
+//! The objects of `splitgauss.kernels` as the library's descriptions, their analysis, and diagnostics.
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use splitgauss::mcmc::{self, Kernel, Part, Proposal, Sampler, Target};
-use splitgauss::{Scheme, Stream};
+use splitgauss::Scheme;
+use splitgauss::mcmc::{self, Kernel, Part, Proposal};
 
-use crate::arrays::{Doubles, Vector, to_vec};
+use crate::arrays::{Doubles, Vector};
 use crate::errors::{InputError, exception, released};
 use crate::gaussian::Gaussian;
 use crate::observer::runtime;
-use crate::posterior::Posterior;
+
 use crate::splittings::{Description, scheme};
 
 /// The description of a `splitgauss.kernels.Kernel`.
-fn kernel(object: &Bound<PyAny>) -> PyResult<Kernel> {
+pub fn kernel(object: &Bound<PyAny>) -> PyResult<Kernel> {
     let fields = Description::of(object, "kernels", "Kernel")?;
     let kind: String = fields.need("kind")?;
     let proposal = match Proposal::named(&kind) {
@@ -33,7 +33,7 @@ pub fn check_kernel(object: &Bound<PyAny>) -> PyResult<()> {
 }
 
 /// What was tuned, as the first fields of a `Trace` or an `Analysis`.
-fn settings<'py>(py: Python<'py>, kernel: &Kernel) -> PyResult<Bound<'py, PyDict>> {
+pub fn settings<'py>(py: Python<'py>, kernel: &Kernel) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(py);
     fields.set_item("step_size", kernel.step_size)?;
     fields.set_item("n_steps", kernel.n_steps)?;
@@ -75,59 +75,6 @@ pub fn analyze<'py>(gaussian: &Gaussian, object: &Bound<'py, PyAny>) -> PyResult
     fields.set_item("work", analysis.work)?;
     fields.set_item("table", analysis.to_string())?;
     fields.set_item("_operators", Operators(analysis.operators)).map(|()| fields)
-}
-
-#[derive(FromPyObject)]
-pub enum AnyTarget<'py> {
-    Gaussian(PyRef<'py, Gaussian>),
-    Posterior(PyRef<'py, Posterior>),
-}
-
-/// The keywords of `splitgauss.mcmc`.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Run<'py> {
-    kernel: Option<Bound<'py, PyAny>>,
-    draws: usize,
-    chains: usize,
-    warmup: Option<usize>,
-    thin: usize,
-    init: Option<Doubles<'py>>,
-    keep: Option<Vec<usize>>,
-    target_accept: Option<f64>,
-    threads: Option<usize>,
-    display: Option<Py<PyAny>>,
-}
-
-/// The fields of a `splitgauss.Trace`, with its arrays flat.
-#[pyfunction]
-pub fn run_chains<'py>(
-    py: Python<'py>,
-    target: AnyTarget<'py>,
-    run: Run<'py>,
-    key: u64,
-) -> PyResult<Bound<'py, PyDict>> {
-    let target = match &target {
-        AnyTarget::Gaussian(gaussian) => Target::Gaussian(&gaussian.0),
-        AnyTarget::Posterior(posterior) => Target::Posterior(&posterior.0),
-    };
-    let Run { draws, chains, warmup, thin, keep, target_accept, .. } = run;
-    let runtime = Some(runtime(run.threads.or(target.reference().options().runtime.threads), run.display));
-    let (kernel, init) = (run.kernel.as_ref().map(kernel).transpose()?, to_vec(run.init)?);
-    let sampler = Sampler { kernel, draws, chains, warmup, thin, init, keep, target_accept, runtime };
-    let trace = released(py, || sampler.run(target, Stream::from_key(key)))?;
-    let fields = settings(py, &trace.kernel)?;
-    fields.set_item("method", trace.kernel.proposal.to_string())?;
-    fields.set_item("warnings", trace.warnings())?;
-    fields.set_item("warmup", trace.warmup)?;
-    fields.set_item("acceptance", trace.acceptance)?;
-    fields.set_item("kept", trace.kept.iter().map(|&unknown| unknown as i64).collect::<Vec<_>>().into_pyarray(py))?;
-    fields.set_item("diverging", trace.diverging.into_pyarray(py))?;
-    for (name, array) in [("draws", trace.draws), ("mean", trace.mean), ("sd", trace.sd), ("accepted", trace.accepted)]
-    {
-        fields.set_item(name, array.into_pyarray(py))?;
-    }
-    Ok(fields)
 }
 
 /// R-hat, bulk and tail effective sample size, for each unknown in turn.

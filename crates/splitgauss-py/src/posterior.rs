@@ -26,7 +26,7 @@ fn fill(out: &mut [f64], values: Option<Doubles>) -> PyResult<()> {
 impl Likelihood {
     /// `batch` maps several η end to end, their number and whether gradients are wanted, to values and gradients.
     #[staticmethod]
-    fn custom(batch: Py<PyAny>, curvature: Option<Py<PyAny>>) -> Self {
+    fn custom(batch: Py<PyAny>, curvature: Option<Py<PyAny>>, check: bool) -> Self {
         let mut custom = Custom::batched(move |etas, gradients, values| {
             Python::attach(|py| {
                 let arguments = (PyArray1::from_slice(py, etas), values.len(), gradients.is_some());
@@ -39,7 +39,7 @@ impl Likelihood {
             let call = move |eta: &[f64]| vector_from(|py| curvature.bind(py).call1((PyArray1::from_slice(py, eta),)));
             custom = custom.with_curvature(call);
         }
-        Self(Arc::new(custom), None)
+        Self(Arc::new(if check { custom } else { custom.unchecked() }), None)
     }
 
     /// `sizes` are the deviations, scales, exposures or trials, and `shape` is the dispersion or the degrees of freedom.
@@ -55,6 +55,11 @@ impl Likelihood {
             _ => Err(Error::Input(format!("{family} is no likelihood"))),
         })?;
         Ok(Self(Arc::new(observations.clone()), Some(observations)))
+    }
+
+    fn check_gradient(&self, py: Python, eta: Doubles) -> PyResult<()> {
+        let eta = eta.as_slice()?;
+        released(py, || likelihood::check_gradient(&*self.0, eta))
     }
 
     /// The log density of each observation.
@@ -84,5 +89,9 @@ impl Posterior {
         let offset = offset.as_slice()?;
         released(py, || splitgauss::model::Posterior::new(prior.0.clone(), likelihood.0.clone(), design, offset))
             .map(Self)
+    }
+
+    fn laplace(&self, py: Python) -> PyResult<Gaussian> {
+        released(py, || self.0.laplace()).map(Gaussian)
     }
 }

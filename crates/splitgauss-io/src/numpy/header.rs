@@ -100,11 +100,16 @@ impl Dtype {
 
 /// All that precedes the data of a float64 array in C order and this machine's byte order.
 pub fn header_of_reals(shape: &[usize]) -> Result<Vec<u8>> {
+    header_of("f8", shape)
+}
+
+/// The same for any `kind` of element, as NumPy spells it.
+pub fn header_of(kind: &str, shape: &[usize]) -> Result<Vec<u8>> {
     const MOST_DIMENSIONS: usize = 64;
     require!(shape.len() <= MOST_DIMENSIONS, "an array has at most {MOST_DIMENSIONS} dimensions, not {}", shape.len());
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };
     let sizes: String = shape.iter().map(|size| format!("{size},")).collect();
-    let dictionary = format!("{{'descr': '{order}f8', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let dictionary = format!("{{'descr': '{order}{kind}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let preamble = MAGIC.len() + 4;
     let width = (preamble + dictionary.len() + 1).next_multiple_of(ALIGNMENT) - preamble - 1;
     let text = format!("{dictionary:width$}\n");

@@ -7,5 +7,5 @@ mod sparse;
 
 pub use archive::Archive;
 pub use array::{Array, write_reals};
-pub use header::{MAGIC, header_of_reals};
+pub use header::{MAGIC, header_of, header_of_reals};
 pub use sparse::read_sparse;

@@ -11,6 +11,8 @@ use std::path::Path;
 
 pub use array::ArrayWriter;
 pub use npz::write_npz;
+pub(crate) use npz::{Values, write_arrays};
+pub(crate) use pending::Pending;
 pub use pending::check_writable;
 pub use png::write_png;
 pub use table::{check_table_writable, write_table};

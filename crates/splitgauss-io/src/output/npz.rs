@@ -14,12 +14,39 @@ use crate::{Result, numpy};
 
 /// Writes float64 arrays, each a name, a shape and values in C order, as `numpy.savez` does.
 pub fn write_npz(path: &Path, arrays: &[(&str, &[usize], &[f64])]) -> Result<()> {
+    write_arrays(
+        path,
+        &arrays.iter().map(|&(name, shape, values)| (name, shape, Values::Reals(values))).collect::<Vec<_>>(),
+    )
+}
+
+/// The elements of an array.
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    Reals(&'a [f64]),
+    Integers(&'a [i64]),
+    Flags(&'a [bool]),
+}
+
+impl<'a> Values<'a> {
+    /// NumPy's name for their kind, their number, and their bytes.
+    fn parts(self) -> (&'static str, usize, &'a [u8]) {
+        match self {
+            Self::Reals(values) => ("f8", values.len(), bytemuck::cast_slice(values)),
+            Self::Integers(values) => ("i8", values.len(), bytemuck::cast_slice(values)),
+            Self::Flags(values) => ("b1", values.len(), bytemuck::cast_slice(values)),
+        }
+    }
+}
+
+/// As [`write_npz`], for elements of several kinds.
+pub fn write_arrays(path: &Path, arrays: &[(&str, &[usize], Values)]) -> Result<()> {
     let (mut names, mut headers) = (HashSet::new(), Vec::new());
     for &(name, shape, values) in arrays {
-        let (file, count) = (path.display(), values.len());
+        let (file, (kind, count, _)) = (path.display(), values.parts());
         require!(names.insert(name), "{file}: two arrays are named {name}");
         require!(value_count(shape)? == count, "{file}: array {name} has {count} values for shape {shape:?}");
-        headers.push(numpy::header_of_reals(shape)?);
+        headers.push(numpy::header_of(kind, shape)?);
     }
     // Draws do not compress. Zip64 is always on, as in NumPy, so that arrays past 4 GiB take no path of their own.
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
@@ -28,7 +55,7 @@ pub fn write_npz(path: &Path, arrays: &[(&str, &[usize], &[f64])]) -> Result<()>
         for (&(name, _, values), header) in arrays.iter().zip(&headers) {
             zip.start_file(format!("{name}.npy"), options)?;
             zip.write_all(header)?;
-            numpy::write_reals(&mut zip, values)?;
+            zip.write_all(values.parts().2)?;
         }
         zip.finish()?.outcome
     })?;

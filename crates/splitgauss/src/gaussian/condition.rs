@@ -158,7 +158,7 @@ impl Description {
         Ok(())
     }
 
-    fn add_observations(&mut self, design: Design, weights: Vec<f64>, watch: &Watch) -> Result<()> {
+    pub(super) fn add_observations(&mut self, design: Design, weights: Vec<f64>, watch: &Watch) -> Result<()> {
         let (n, count) = (self.precision.size, design.rows());
         let mut rows = match design {
             Design::Sparse(rows) => rows,

@@ -28,6 +28,7 @@ mod subspace;
 mod summary;
 mod survey;
 mod system;
+mod tilt;
 
 use std::sync::Arc;
 
@@ -40,9 +41,11 @@ pub use null_space::NullSpace;
 pub use options::{Method, Options};
 pub use parts::Parts;
 pub use precision::{LinearMap, MatrixFree, Precision, Terms};
+pub(crate) use precision::{add, dot, transpose_times};
 pub use report::Report;
 pub use root::{LoadedRoot, Root};
 pub use summary::{Summary, SummarySpec};
+pub(crate) use tilt::Tilt;
 
 use crate::backend::Scratch;
 use crate::runtime::{Lazy, Watch, memory};
@@ -50,7 +53,6 @@ use crate::sparse::Csr;
 use crate::{Error, Result};
 use builder::Centre;
 use engine::{Engine, Reuse};
-use precision::add;
 use system::System;
 
 /// The Gaussian with density ∝ exp(−½ xᵀAx + bᵀx), for a positive definite precision A.

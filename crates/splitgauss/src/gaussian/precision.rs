@@ -255,16 +255,16 @@ pub(super) fn probe(length: usize, number: u64) -> Vec<f64> {
 }
 
 /// `sum` ← `sum` + `scale` · `term`.
-pub(super) fn add(sum: &mut [f64], scale: f64, term: &[f64]) {
+pub(crate) fn add(sum: &mut [f64], scale: f64, term: &[f64]) {
     sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += scale * term);
 }
 
-pub(super) fn dot(x: &[f64], y: &[f64]) -> f64 {
+pub(crate) fn dot(x: &[f64], y: &[f64]) -> f64 {
     x.iter().zip(y).map(|(x, y)| x * y).sum()
 }
 
 /// The combination of `rows` with these weights.
-pub(super) fn transpose_times(rows: &Csr, weights: &[f64]) -> Vec<f64> {
+pub(crate) fn transpose_times(rows: &Csr, weights: &[f64]) -> Vec<f64> {
     let mut sum = memory::zeroed(rows.cols());
     for (row, &weight) in weights.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
         rows.entries(row).for_each(|(column, value)| sum[column] += weight * value);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Kernel, Proposal};
 use crate::backend::{Block, Scratch};
 use crate::error::require;
+use crate::factor::Factor;
 use crate::gaussian::Parts;
 use crate::iterate::{Chebyshev, Loaded, Polynomial, Preconditioned, Spectrum, Subspace};
 use crate::noise::Noise;
@@ -22,6 +23,8 @@ pub struct Frame {
     pub(super) is_identity: bool,
     /// Whether V = C.
     pub(super) is_exact: bool,
+    /// The factor of A in this numbering, if V is the solve with it and nothing more.
+    pub(super) factor: Option<Arc<Factor>>,
 }
 
 struct Identity;
@@ -54,7 +57,7 @@ impl Frame {
         kernel.check()?;
         let (own, proposal) = (gaussian.parts()?, kernel.proposal);
         let needs_cycle = proposal.wants_covariance() || proposal == Proposal::SplitHmc;
-        let frame = match (&kernel.preconditioner, proposal) {
+        let mut frame = match (&kernel.preconditioner, proposal) {
             (Some(Scheme::Richardson { omega: Some(1.0) }), _) if proposal != Proposal::Gibbs => {
                 Self::identity(gaussian, own)?
             }
@@ -74,12 +77,15 @@ impl Frame {
                 None => format!("{proposal} needs the entries of the precision; MALA, HMC and CN need only products"),
             }));
         }
+        if frame.is_exact && frame.loaded.is_none() && gaussian.is_plain() {
+            frame.factor = gaussian.factor()?.cloned();
+        }
         Ok(frame)
     }
 
     fn own(parts: Parts) -> Self {
         let is_exact = parts.cycle.is_some() && parts.spectrum.0 == 1.0;
-        Self { parts, loaded: None, is_identity: false, is_exact }
+        Self { parts, loaded: None, is_identity: false, is_exact, factor: None }
     }
 
     fn identity(gaussian: &Gaussian, own: Parts) -> Result<Self> {
@@ -89,7 +95,7 @@ impl Frame {
         } else {
             gaussian.parts_with_preconditioner(own.order, Arc::new(Identity))?
         };
-        Ok(Self { parts, loaded: None, is_identity, is_exact: false })
+        Ok(Self { parts, loaded: None, is_identity, is_exact: false, factor: None })
     }
 
     /// V = C to within `tol`. Where there is no factor that is a polynomial cycle, so the chain is still exact.
@@ -137,7 +143,7 @@ impl Frame {
             None => gaussian.parts_with_preconditioner(order, preconditioner.unwrap_or(Arc::new(Identity)))?,
         };
         let is_exact = *scheme == Scheme::Cholesky && gaussian.is_plain();
-        Ok(Self { parts, loaded: Some(loaded), is_identity: false, is_exact })
+        Ok(Self { parts, loaded: Some(loaded), is_identity: false, is_exact, factor: None })
     }
 
     /// The number of unknowns.

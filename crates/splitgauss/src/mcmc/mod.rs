@@ -34,7 +34,19 @@ mod transition;
 
 mod adaptation;
 
+mod chains;
+
+mod learning;
+
 mod trace;
+
+mod health;
+
+mod settings;
+
+mod warmup;
+
+mod checkpoint;
 
 mod record;
 
@@ -47,13 +59,15 @@ mod analysis;
 mod comparison;
 
 pub use analysis::{Analysis, analyze};
+pub use checkpoint::Checkpoint;
 pub use comparison::{Comparison, Row, compare};
 pub use diagnostics::{Diagnostics, diagnose};
 pub use frame::Frame;
 pub use kernel::{Kernel, Proposal, Step};
 pub use movers::State;
 pub use operators::{Operators, Part};
-pub use sampler::Sampler;
+pub use sampler::{Save, Start, Stopped};
+pub use settings::Sampler;
 pub use target::Target;
 pub use trace::Trace;
 pub use transition::Transition;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Frame;
-use crate::backend::{Block, Matrix, Scalars, Scratch};
+use crate::backend::{Block, Expansion, Lease, Matrix, Pointwise, Scalars, Scratch};
 use crate::error::require;
-use crate::model::Posterior;
 use crate::model::likelihood::Likelihood;
+use crate::model::{Approximation, Posterior};
 use crate::sparse::Order;
 use crate::{Gaussian, Result};
 
@@ -17,6 +17,8 @@ pub enum Target<'a> {
     Gaussian(&'a Gaussian),
     /// Φ is minus the log-likelihood.
     Posterior(&'a Posterior),
+    /// The same posterior, with Φ as what the approximation's quadratics miss.
+    Approximated(&'a Approximation),
 }
 
 impl<'a> From<&'a Gaussian> for Target<'a> {
@@ -37,42 +39,96 @@ impl<'a> Target<'a> {
         match self {
             Self::Gaussian(gaussian) => gaussian,
             Self::Posterior(posterior) => posterior.prior(),
+            Self::Approximated(approximation) => approximation.gaussian(),
+        }
+    }
+
+    pub(super) fn posterior(self) -> Option<&'a Posterior> {
+        match self {
+            Self::Gaussian(_) => None,
+            Self::Posterior(posterior) => Some(posterior),
+            Self::Approximated(approximation) => Some(approximation.posterior()),
         }
     }
 
     /// Loads Φ for blocks of this `width`, unless it is zero.
     pub(super) fn potential(self, frame: &Frame, width: usize, scratch: &Scratch) -> Result<Option<Potential>> {
-        let Self::Posterior(posterior) = self else { return Ok(None) };
-        let (prior, backend, design) = (posterior.prior(), scratch.backend(), posterior.design());
-        // Kernels hold flat directions at zero, where the data should decide them.
-        let constraints = prior.constraints().map_or(0, |(rows, _)| rows.rows());
-        require!(
-            frame.parts.dimension + constraints >= prior.size(),
-            "the prior is flat along its null space, so kernels cannot be built on it; constrain those directions"
-        );
-        let centre = design.apply(&frame.parts.mean);
-        let centre: Vec<f64> = centre.iter().zip(posterior.offset()).map(|(mean, offset)| mean + offset).collect();
-        let mut offset = backend.block(design.rows(), width)?;
-        (0..width).for_each(|column| offset.upload(column, &centre, &Order::NATURAL, None));
-        let design = design.renumber(&Order::NATURAL, &frame.parts.order);
-        let mut pull_back = design.transpose();
-        pull_back.values_mut().iter_mut().for_each(|value| *value = -*value);
-        let (design, pull_back) = (backend.matrix(Arc::new(design))?, backend.matrix(Arc::new(pull_back))?);
-        Ok(Some(Potential { likelihood: posterior.likelihood().clone(), design, pull_back, offset }))
+        let Some(posterior) = self.posterior() else { return Ok(None) };
+        let centres = posterior.predictor(&frame.parts.mean);
+        let expansions = if let Self::Approximated(approximation) = self {
+            let moved = |(term, &centre): (&Expansion, &f64)| Expansion {
+                centre,
+                slope: term.slope - term.curvature * (centre - term.centre),
+                ..*term
+            };
+            approximation.expansions().iter().zip(&centres).map(moved).collect()
+        } else {
+            // Kernels hold flat directions at zero, where the data should decide them.
+            require!(
+                posterior.prior().is_proper(),
+                "the prior is flat along its null space, so kernels cannot be built on it"
+            );
+            centres.iter().map(|&centre| Expansion { centre, ..Expansion::default() }).collect()
+        };
+        Potential::new(posterior, expansions, (&frame.parts.order, width), scratch).map(Some)
     }
 }
 
-/// Φ(x) = −ℓ(Bx + offset), on centred blocks in a frame's order.
+/// Φ(x) = Σ φ(d), with d = Bx, on centred blocks in a frame's order. See [`Pointwise`] for φ.
 pub(super) struct Potential {
-    likelihood: Arc<dyn Likelihood>,
-    design: Box<dyn Matrix>,
-    /// −Bᵀ.
-    pull_back: Box<dyn Matrix>,
-    /// η at the centre, in every column.
-    offset: Block,
+    /// B and Bᵀ, unless the rows are the unknowns as the frame numbers them.
+    design: Option<[Box<dyn Matrix>; 2]>,
+    terms: Terms,
+    /// The numbering of the rows of d.
+    pub rows: Order,
+    /// The quadratics, about the frame's mean and in the caller's numbering.
+    pub expansions: Vec<Expansion>,
+}
+
+enum Terms {
+    BuiltIn(Box<dyn Pointwise>),
+    Callback {
+        likelihood: Arc<dyn Likelihood>,
+        /// η at the mean, in every column.
+        centre: Block,
+        /// The slopes in every column and the curvatures in one, unless all are zero.
+        quadratic: Option<[Block; 2]>,
+    },
 }
 
 impl Potential {
+    fn new(
+        posterior: &Posterior,
+        expansions: Vec<Expansion>,
+        (order, width): (&Order, usize),
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        let (backend, likelihood) = (scratch.backend(), posterior.likelihood());
+        let (rows, design) = if posterior.is_direct() && likelihood.observations().is_some() {
+            (order.clone(), None)
+        } else {
+            let design = posterior.design().renumber(&Order::NATURAL, order);
+            let transpose = backend.matrix(Arc::new(design.transpose()))?;
+            (Order::NATURAL, Some([backend.matrix(Arc::new(design))?, transpose]))
+        };
+        let spread = |width: usize, part: fn(&Expansion) -> f64| -> Result<Block> {
+            let (mut block, values) =
+                (backend.block(expansions.len(), width)?, Vec::from_iter(expansions.iter().map(part)));
+            (0..width).for_each(|column| block.upload(column, &values, &Order::NATURAL, None));
+            Ok(block)
+        };
+        let terms = if let Some(observations) = likelihood.observations() {
+            Terms::BuiltIn(backend.pointwise(observations.spec(&expansions, &rows))?)
+        } else {
+            let mut quadratic = None;
+            if expansions.iter().any(|term| term.slope != 0.0 || term.curvature != 0.0) {
+                quadratic = Some([spread(width, |term| term.slope)?, spread(1, |term| term.curvature)?]);
+            }
+            Terms::Callback { likelihood: likelihood.clone(), centre: spread(width, |term| term.centre)?, quadratic }
+        };
+        Ok(Self { design, terms, rows, expansions })
+    }
+
     /// Φ at the first `chains` columns of `x`, and ∇Φ if asked. An infinite likelihood is a failure, as NaN is.
     pub fn evaluate(
         &self,
@@ -81,14 +137,45 @@ impl Potential {
         gradient: Option<&mut Block>,
         scratch: &Scratch,
     ) -> Result<Scalars> {
-        let mut eta = scratch.like(&self.offset)?;
-        self.design.apply(x, &mut eta);
-        eta.update(1.0, 1.0, &self.offset);
-        let mut slope = gradient.as_ref().map(|_| scratch.like(&eta)).transpose()?;
-        let values = self.likelihood.evaluate(&eta, chains, slope.as_deref_mut(), scratch)?;
+        let Some([_, transpose]) = &self.design else { return self.terms(x, chains, gradient, scratch) };
+        let d = self.deviations(x, scratch)?;
+        let mut slope = gradient.as_ref().map(|_| scratch.like(&d)).transpose()?;
+        let values = self.terms(&d, chains, slope.as_deref_mut(), scratch)?;
         if let Some((gradient, slope)) = gradient.zip(slope) {
-            self.pull_back.apply(&slope, gradient);
+            transpose.apply(&slope, gradient);
         }
-        Ok(Scalars::from_fn(|chain| if values[chain] == f64::INFINITY { f64::NAN } else { -values[chain] }))
+        Ok(values)
+    }
+
+    /// d at `x`.
+    pub fn deviations<'a>(&self, x: &Block, scratch: &'a Scratch) -> Result<Lease<'a>> {
+        let mut d = scratch.block(self.expansions.len(), x.width())?;
+        match &self.design {
+            Some([design, _]) => design.apply(x, &mut d),
+            None => d.copy_from(Some(x)),
+        }
+        Ok(d)
+    }
+
+    /// Σ φ(`d`), and each φ′ if asked.
+    pub fn terms(&self, d: &Block, chains: usize, mut slope: Option<&mut Block>, scratch: &Scratch) -> Result<Scalars> {
+        let values = match &self.terms {
+            Terms::BuiltIn(terms) => scratch.watch().check().map(|()| terms.evaluate(d, slope))?,
+            Terms::Callback { likelihood, centre, quadratic } => {
+                let mut work = scratch.like(d)?;
+                work.assign(&[(1.0.into(), d), (1.0.into(), centre)]);
+                let mut values = -likelihood.evaluate(&work, chains, slope.as_deref_mut(), scratch)?;
+                let mut own = Vec::new();
+                if let Some([slopes, curvatures]) = quadratic {
+                    work.copy_from(Some(d));
+                    work.scale_rows(curvatures);
+                    values = values + d.dot(slopes) - d.dot(&work) * 0.5;
+                    own = vec![(1.0.into(), slopes), ((-1.0).into(), &*work)];
+                }
+                slope.iter_mut().for_each(|slope| slope.combine(Some((-1.0).into()), &own));
+                values
+            }
+        };
+        Ok(Scalars::from_fn(|chain| if values[chain] == f64::NEG_INFINITY { f64::NAN } else { values[chain] }))
     }
 }

@@ -7,7 +7,7 @@ use super::movers::{Context, Mover, State, mover};
 use super::target::Potential;
 use super::tuning::Tuning;
 use super::{Frame, Kernel, Proposal, Step, Target};
-use crate::backend::{MOST_COLUMNS, Scalars, Scratch};
+use crate::backend::{Block, MOST_COLUMNS, Scalars, Scratch};
 use crate::error::require;
 use crate::noise::{Noise, Stream};
 use crate::splitting::{Scheme, significant};
@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// A trajectory whose energy has grown by this much has diverged.
 const DIVERGED: f64 = 1000.0;
+/// One that it has grown by this much has come close, which a good step on a smooth target never does.
+const STRAINED: f64 = 30.0;
 /// Halvings of a start's distance from the mean, in search of a finite likelihood.
 const RETREATS: usize = 40;
 
@@ -37,6 +39,17 @@ pub(super) struct Outcome {
     pub diverged: bool,
     /// Whether it left the support or the finite numbers.
     pub lost: bool,
+    /// Whether its energy grew so far, while still finite, that the step is barely stable.
+    pub strained: bool,
+}
+
+/// Where starts came from, and so what may be done about bad ones.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// Whether they are the user's, who is told if the likelihood is not finite there.
+    pub is_given: bool,
+    /// Whether the mean is near the mode, and a start that is implausibly far below it is brought in.
+    pub is_reined: bool,
 }
 
 impl Transition {
@@ -79,7 +92,8 @@ impl Transition {
                 )));
             }
         }
-        Ok(Self { proposal, mover: mover(&tuning, &frame, potential.is_some()), frame, potential, width, tuning })
+        let mover = mover(&tuning, &frame, potential.is_some(), scratch)?;
+        Ok(Self { proposal, mover, frame, potential, width, tuning })
     }
 
     /// The operators and the numbering in which it works.
@@ -90,6 +104,42 @@ impl Transition {
     /// The step as given, or the best one for the Gaussian part.
     pub fn step(&self) -> Step {
         self.tuning.step
+    }
+
+    pub(super) fn potential(&self) -> Option<&Potential> {
+        self.potential.as_ref()
+    }
+
+    /// The blocks of `state` that a checkpoint holds.
+    pub(super) fn remembered<'a>(&self, state: &'a State) -> impl Iterator<Item = &'a Block> + use<'a> {
+        std::iter::once(&state.x).chain(&state.carried[..self.mover.remembered()])
+    }
+
+    /// The state whose [`Transition::remembered`] blocks are laid end to end in each of `chains`, if they fit.
+    pub(super) fn restore(&self, chains: &[&[f64]], scratch: &Scratch) -> Result<Option<State>> {
+        let (n, order, mut state) = (self.frame.size(), &self.frame.parts.order, self.state(chains.len(), scratch)?);
+        if chains.iter().any(|chain| chain.len() != n * (1 + self.mover.remembered())) {
+            return Ok(None);
+        }
+        chains.iter().enumerate().for_each(|(column, chain)| state.x.upload(column, &chain[..n], order, None));
+        self.prime(&mut state, scratch)?;
+        for (column, chain) in chains.iter().enumerate() {
+            let blocks = state.carried.iter_mut().zip(chain[n..].chunks(n));
+            blocks.for_each(|(block, values)| block.upload(column, values, order, None));
+        }
+        Ok(Some(state))
+    }
+
+    /// How far each chain's log density is below that at the mean, in units of the most that is plausible.
+    /// A log-concave posterior has nearly all its mass within its dimension of the mode.
+    fn depths(&self, state: &State, scratch: &Scratch) -> Result<Scalars> {
+        let Some(potential) = &self.potential else { return Ok(Scalars::default()) };
+        let mut work = scratch.like(&state.x)?;
+        let energy = self.frame.parts.operator.apply_with_energy(&state.x, &mut work, scratch)?;
+        work.copy_from(None);
+        let rise = potential.evaluate(&state.x, state.chains, None, scratch)?
+            - potential.evaluate(&work, 1, None, scratch)?[0];
+        Ok((energy * 0.5 + rise) / (30.0 + 2.0 * self.frame.parts.dimension as f64))
     }
 
     /// Whether the accept test can ever reject.
@@ -126,9 +176,9 @@ impl Transition {
         self.mover.propose(self.context(scratch), from, step, noise, to)
     }
 
-    /// The chains from number `first` on, at `positions` in the caller's numbering. If it `may_retreat`,
-    /// a chain whose likelihood is not finite moves towards the mean until it is.
-    pub(super) fn start(&self, first: usize, positions: &[f64], may_retreat: bool, scratch: &Scratch) -> Result<State> {
+    /// The chains from number `first` on, at `positions` in the caller's numbering. A bad one
+    /// moves towards the mean until it will do.
+    pub(super) fn start(&self, first: usize, positions: &[f64], origin: Origin, scratch: &Scratch) -> Result<State> {
         let (parts, mut retreats) = (&self.frame.parts, 0);
         let mut state = self.state(positions.len() / self.frame.size(), scratch)?;
         state.x.upload(0, positions, &parts.order, Some(&parts.mean));
@@ -136,12 +186,20 @@ impl Transition {
         loop {
             self.prime(&mut state, scratch)?;
             let sum = state.notes.iter().fold(state.potential, |sum, note| sum + *note);
-            let Some(chain) = (0..state.chains).find(|&chain| !sum[chain].is_finite()) else { return Ok(state) };
+            let Some(chain) = (0..state.chains).find(|&chain| !sum[chain].is_finite()) else {
+                let depths = if origin.is_reined { self.depths(&state, scratch)? } else { Scalars::default() };
+                if retreats > RETREATS || !(0..state.chains).any(|chain| depths[chain] > 1.0) {
+                    return Ok(state);
+                }
+                state.x.combine(Some(Scalars::from_fn(|chain| if depths[chain] > 1.0 { 0.5 } else { 1.0 })), &[]);
+                retreats += 1;
+                continue;
+            };
             let what = match state.potential[chain] {
                 potential if potential.is_finite() => "the gradient is not finite".into(),
                 potential => format!("the log-likelihood is {}", -potential),
             };
-            require!(may_retreat, "{what} at the init of chain {}", first + chain);
+            require!(!origin.is_given, "{what} at the init of chain {}", first + chain);
             require!(
                 retreats <= RETREATS,
                 "{what} at the start of chain {}, and at the prior's mean; give an init where it is finite",
@@ -186,6 +244,7 @@ impl Transition {
                 accepted,
                 diverged: (failed || blew_up) && !left_support,
                 lost: !log.is_finite(),
+                strained: log.is_finite() && log < -STRAINED && self.proposal.has_count(),
             };
         }
         if outcomes.iter().any(|outcome| outcome.accepted) {

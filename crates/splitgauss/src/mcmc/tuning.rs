@@ -18,6 +18,11 @@ const JITTER: f64 = 0.2;
 const MARGIN: f64 = 0.95;
 /// The relative error in a variance that a tuned unadjusted chain may have.
 const UNADJUSTED_BIAS: f64 = 0.01;
+/// A posterior that is wider than its Gaussian may lengthen the path by a factor in this range.
+const LENGTHENING: [f64; 2] = [1.25, 4.0];
+const SHORTENING: f64 = 0.7;
+/// A mode that a path turns further than this would come back with its square unchanged, if every path were alike.
+const RESONANT: f64 = 2.3;
 const MOST_STEPS: f64 = 1e6;
 
 /// A kernel's step, and the room within which warm-up may move it.
@@ -35,6 +40,8 @@ pub(super) struct Tuning {
     spectrum: Option<Spectrum>,
     /// Whether the count follows from the step.
     pub has_free_count: bool,
+    /// The angle through which that count turns the slowest mode.
+    path: f64,
 }
 
 impl Tuning {
@@ -59,6 +66,7 @@ impl Tuning {
             target: target.unwrap_or(best_acceptance(proposal)),
             spectrum: needs_spectrum.then(|| frame.rough_spectrum(scratch)).transpose()?,
             has_free_count,
+            path: PATH,
         };
         if let Some(recurrence) = tuning.recurrence() {
             tuning.step.size = recurrence.alpha;
@@ -150,7 +158,39 @@ impl Tuning {
             return Step { size, ..self.step };
         };
         let angle = self.family.angle(size, spectrum.least);
-        Step { size, count: if angle > 0.0 { (PATH / angle).round().clamp(1.0, MOST_STEPS) as usize } else { 1 } }
+        Step { size, count: if angle > 0.0 { (self.path / angle).round().clamp(1.0, MOST_STEPS) as usize } else { 1 } }
+    }
+
+    /// The angle through which `step` turns the slowest mode.
+    pub fn angle(&self, step: Step) -> f64 {
+        step.count as f64 * self.family.angle(step.size, self.spectrum.map_or(1.0, |spectrum| spectrum.least))
+    }
+
+    /// Gives a cycle's slowest mode less than its quarter turn, since most of the variance lies in faster ones.
+    pub fn shorten(&mut self) {
+        if matches!(self.family, Family::Split { .. }) {
+            self.path = SHORTENING * PATH;
+        }
+    }
+
+    /// Takes this `path` in place of its own, if it is clearly longer.
+    pub fn lengthen(&mut self, path: f64) {
+        if path > LENGTHENING[0] * self.path {
+            self.path = path.min(LENGTHENING[1] * PATH);
+        }
+    }
+
+    /// The fewest steps no longer than `size` that come near `share` of the path, shortened so as not to pass it.
+    pub fn filling(&self, size: f64, share: f64) -> Step {
+        let steps = share * self.path / self.angle(Step { size, count: 1 });
+        let count = (0.85 * steps).ceil().clamp(1.0, MOST_STEPS);
+        Step { size: size * (steps / count).min(1.0), count: count as usize }
+    }
+
+    /// Whether the count is free, and `step` turns the fastest mode so far that the count should vary.
+    pub fn may_resonate(&self, step: Step) -> bool {
+        let largest = self.spectrum.map_or(1.0, |spectrum| spectrum.largest);
+        self.has_free_count && step.count as f64 * self.family.angle(step.size, largest) > RESONANT
     }
 
     /// The step up to `cap` at which the Gaussian part accepts at the target rate, by bisection.

@@ -15,9 +15,11 @@
 //! # Ok::<(), splitgauss::Error>(())
 //! ```
 
+mod approximation;
 mod domain;
 mod graph;
 mod kron;
+mod laplace;
 pub mod likelihood;
 mod matern;
 mod posterior;
@@ -25,9 +27,11 @@ mod prior;
 mod series;
 mod stack;
 
+pub use approximation::Approximation;
 pub use domain::{Anisotropy, Domain, Elements, Grid, Mesh, Points};
 pub use graph::{Graph, adjacency, car, icar};
 pub use kron::kron;
+pub(crate) use laplace::concave;
 pub use matern::{Matern, matern};
 pub use posterior::Posterior;
 pub use prior::Prior;

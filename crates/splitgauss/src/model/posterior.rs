@@ -12,13 +12,14 @@ pub struct Posterior {
     prior: Gaussian,
     likelihood: Arc<dyn Likelihood>,
     design: Arc<Csr>,
+    is_direct: bool,
     offset: Arc<Vec<f64>>,
 }
 
 impl Posterior {
     /// With no `design`, B is the identity. `offset` is one number for all rows of B, or one for each.
     pub fn new(prior: Gaussian, likelihood: Arc<dyn Likelihood>, design: Option<Csr>, offset: &[f64]) -> Result<Self> {
-        let n = prior.size();
+        let (n, is_direct) = (prior.size(), design.is_none());
         let design = design.unwrap_or_else(|| Csr::from_diagonal(&vec![1.0; n]));
         let (rows, cols) = (design.rows(), design.cols());
         require!(cols == n, "the design has {cols} columns, and the prior has {n} unknowns");
@@ -37,7 +38,7 @@ impl Posterior {
             require!(false, "entry {at} of the offset is {}, counting from 0", offset[at]);
         }
         let offset = Arc::new(offset.iter().copied().cycle().take(rows).collect());
-        Ok(Self { prior, likelihood, design: Arc::new(design), offset })
+        Ok(Self { prior, likelihood, design: Arc::new(design), is_direct, offset })
     }
 
     /// The prior.
@@ -53,6 +54,16 @@ impl Posterior {
     /// B.
     pub fn design(&self) -> &Csr {
         &self.design
+    }
+
+    /// Whether no design was given, so that each unknown has one row of its own.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
+    }
+
+    /// η = B`x` + offset.
+    pub fn predictor(&self, x: &[f64]) -> Vec<f64> {
+        self.design.apply(x).iter().zip(&*self.offset).map(|(image, offset)| image + offset).collect()
     }
 
     /// The offset of each row of B.

@@ -30,6 +30,16 @@ impl Stream {
         Self { key: [key as u32, (key >> 32) as u32], tag: 0 }
     }
 
+    /// What a stored form holds of it.
+    pub(crate) fn to_words(self) -> [u64; 2] {
+        [u64::from(self.key[1]) << 32 | u64::from(self.key[0]), self.tag.into()]
+    }
+
+    /// The reverse of [`Stream::to_words`].
+    pub(crate) fn from_words([key, tag]: [u64; 2]) -> Self {
+        Self { tag: tag as u32, ..Self::from_key(key) }
+    }
+
     /// The sub-stream with this number.
     pub fn child(self, index: u64) -> Self {
         let [a, b, tag, _] = philox([NOT_A_ROW, index as u32, (index >> 32) as u32, self.tag], self.key);

@@ -6,6 +6,7 @@ mod momentum;
 mod relaxed;
 mod split;
 mod theta;
+mod whitened;
 
 use super::modes::Family;
 use super::target::Potential;
@@ -77,6 +78,11 @@ pub(super) trait Mover: Send + Sync {
     /// How many blocks a state carries.
     fn carried(&self) -> usize;
 
+    /// How many of those, from the first on, its position does not determine to the last bit.
+    fn remembered(&self) -> usize {
+        0
+    }
+
     /// Works out the rest of a state from its position.
     fn prime(&self, cx: Context, state: &mut State) -> Result<()>;
 
@@ -85,8 +91,12 @@ pub(super) trait Mover: Send + Sync {
 }
 
 /// The mover of a family. With Φ = 0 none carries its gradient.
-pub(super) fn mover(tuning: &Tuning, frame: &Frame, has_potential: bool) -> Box<dyn Mover> {
-    match tuning.family {
+pub(super) fn mover(tuning: &Tuning, frame: &Frame, has_potential: bool, scratch: &Scratch) -> Result<Box<dyn Mover>> {
+    let may_whiten = has_potential && tuning.step.size * (1.0 + tuning.jitter) < whitened::Whitened::WIDEST;
+    if let Some(factor) = frame.factor.as_ref().filter(|_| may_whiten && tuning.family == Family::Rotation) {
+        return Ok(Box::new(whitened::Whitened(scratch.backend().triangle(factor.clone())?)));
+    }
+    Ok(match tuning.family {
         Family::Gibbs => Box::new(gibbs::Gibbs),
         Family::Langevin => Box::new(leapfrog::Leapfrog { refreshes: true, is_identity: frame.is_identity }),
         Family::Hamiltonian => Box::new(leapfrog::Leapfrog { refreshes: false, is_identity: frame.is_identity }),
@@ -95,7 +105,7 @@ pub(super) fn mover(tuning: &Tuning, frame: &Frame, has_potential: bool) -> Box<
         Family::Rotation => Box::new(split::Rotation { kicks: has_potential }),
         Family::Split { by_angle } => Box::new(split::Split { by_angle, kicks: has_potential }),
         Family::Momentum => Box::new(momentum::Momentum(tuning.recurrence().expect("tuning finds its spectrum"))),
-    }
+    })
 }
 
 /// The change in ½ vᵀV⁻¹v when v ← v − ε Vg, for the g and gᵀVg that `at` holds first. It needs no V⁻¹.

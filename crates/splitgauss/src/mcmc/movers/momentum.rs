@@ -15,6 +15,10 @@ impl Mover for Momentum {
         2
     }
 
+    fn remembered(&self) -> usize {
+        2
+    }
+
     fn prime(&self, _: Context, state: &mut State) -> Result<()> {
         state.carried[0].copy_from(Some(&state.x));
         state.carried[1].copy_from(None);

@@ -14,6 +14,7 @@ type Curvature = dyn Fn(&[f64]) -> Result<Vec<f64>> + Send + Sync;
 pub struct Custom {
     batch: Box<Batch>,
     curvature: Option<Box<Curvature>>,
+    is_checked: bool,
 }
 
 impl Custom {
@@ -31,13 +32,19 @@ impl Custom {
 
     /// `f` takes several η laid end to end, and fills in their gradients (if asked) and their values.
     pub fn batched(f: impl Fn(&[f64], Option<&mut [f64]>, &mut [f64]) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { batch: Box::new(f), curvature: None }
+        Self { batch: Box::new(f), curvature: None, is_checked: true }
     }
 
     /// Adds a function that returns each −∂²ℓ/∂ηᵢ².
     #[must_use]
     pub fn with_curvature(self, curvature: impl Fn(&[f64]) -> Result<Vec<f64>> + Send + Sync + 'static) -> Self {
         Self { curvature: Some(Box::new(curvature)), ..self }
+    }
+
+    /// Trusts the gradient, which is otherwise compared with finite differences before a search for the mode.
+    #[must_use]
+    pub fn unchecked(self) -> Self {
+        Self { is_checked: false, ..self }
     }
 }
 
@@ -77,6 +84,15 @@ impl Likelihood for Custom {
             }
         }
         Ok(result)
+    }
+
+    fn at(&self, eta: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        let mut value = [0.0];
+        (self.batch)(eta, Some(gradient), &mut value).map(|()| value[0])
+    }
+
+    fn wants_check(&self) -> bool {
+        self.is_checked
     }
 
     fn curvature(&self, eta: &[f64]) -> Result<Option<Vec<f64>>> {

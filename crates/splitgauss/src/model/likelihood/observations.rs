@@ -12,6 +12,7 @@ use crate::backend::{Block, Datum, Expansion, Family, Parameters, PointwiseSpec,
 use crate::error::require;
 use crate::model::check_positive;
 use crate::runtime::simd::InstructionSet;
+use crate::sparse::Order;
 
 /// The log exposure of a negative binomial count that is missing.
 const NEVER: f64 = -1e300;
@@ -131,6 +132,29 @@ impl Observations {
         log_likelihood(self.simd, (self.family, parameters), &self.data, eta, out)
     }
 
+    /// The terms less these `expansions` as a device takes them, with their rows in `order`.
+    pub fn spec(&self, expansions: &[Expansion], order: &Order) -> PointwiseSpec {
+        let rows = (0..self.data.len()).map(|row| order.old(row));
+        let (data, expansions) = rows.map(|row| (self.data[row], expansions[row])).unzip();
+        PointwiseSpec { family: self.family, parameters: self.parameters, data, expansions }
+    }
+
+    /// Each term's expansion where its own observation would put η, or near that if it lies at infinity.
+    pub(in crate::model) fn expansions_at_data(&self) -> Vec<Expansion> {
+        let centre = |&Datum { y, size, .. }: &Datum| match self.family {
+            Family::Normal | Family::StudentT => y,
+            Family::Poisson if size > 0.0 => ((y + 0.5) / size).ln(),
+            Family::NegativeBinomial if size > NEVER => (y + 0.5).ln() - size,
+            Family::Binomial => ((y + 0.5) / (size - y + 0.5)).ln(),
+            _ => 0.0,
+        };
+        let eta: Vec<f64> = self.data.iter().map(centre).collect();
+        let (mut slope, mut curvature) = (eta.clone(), eta.clone());
+        let out = Derivatives { value: None, slope: Some(&mut slope), curvature: Some(&mut curvature) };
+        self.evaluate_columns(&eta, &[self.parameters], out);
+        (0..eta.len()).map(|row| Expansion { centre: eta[row], slope: slope[row], curvature: curvature[row] }).collect()
+    }
+
     /// The part of the log-likelihood that depends on the parameters and not on η.
     pub fn normaliser(&self, parameters: Parameters) -> f64 {
         match self.family {
@@ -170,11 +194,19 @@ impl Likelihood for Observations {
     }
 
     fn evaluate(&self, eta: &Block, _: usize, mut gradient: Option<&mut Block>, scratch: &Scratch) -> Result<Scalars> {
-        let (&Self { family, parameters, .. }, expansions) = (self, vec![Expansion::default(); self.data.len()]);
-        let spec = PointwiseSpec { family, parameters, data: self.data.to_vec(), expansions };
+        let spec = self.spec(&vec![Expansion::default(); self.data.len()], &Order::NATURAL);
         let values = scratch.backend().pointwise(spec)?.evaluate(eta, gradient.as_deref_mut());
         gradient.iter_mut().for_each(|gradient| gradient.combine(Some((-1.0).into()), &[]));
         Ok(-values)
+    }
+
+    fn at(&self, eta: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        let out = Derivatives { slope: Some(gradient), ..Derivatives::default() };
+        Ok(self.evaluate_columns(eta, &[self.parameters], out)[0])
+    }
+
+    fn observations(&self) -> Option<&Observations> {
+        Some(self)
     }
 
     fn curvature(&self, eta: &[f64]) -> Result<Option<Vec<f64>>> {

@@ -1,0 +1,74 @@
+//! A Gaussian times the exponential of a quadratic in Bx, which is what stands in for a posterior.
+
+use std::sync::Arc;
+
+use super::builder::{Centre, check_vectors};
+use super::engine::Reuse;
+use super::precision::{add, transpose_times};
+use super::system::{Description, System};
+use super::{Design, Gaussian, Method, Options};
+use crate::Result;
+use crate::error::require;
+use crate::runtime::{Watch, memory};
+use crate::sparse::{Csr, Symmetric};
+use crate::splitting::Scheme;
+
+/// The factor exp Σ (pullᵢ ηᵢ − ½ weightᵢ ηᵢ²), with η = Bx.
+pub(crate) struct Tilt<'a> {
+    pub design: &'a Csr,
+    pub pulls: &'a [f64],
+    pub weights: &'a [f64],
+}
+
+impl Gaussian {
+    /// Whether it is flat in no direction.
+    pub(crate) fn is_proper(&self) -> bool {
+        self.system.flat().is_none()
+    }
+
+    /// A point that meets the constraints and takes no set-up: the mean, where that is known.
+    pub(crate) fn anchor(&self) -> Vec<f64> {
+        let known = self.mean_without_set_up().map(|mean| mean.to_vec());
+        known.or_else(|| self.system.origin.clone()).unwrap_or_else(|| memory::zeroed(self.size()))
+    }
+
+    /// b − A`x`: the gradient of the log density.
+    pub(crate) fn pull_at(&self, x: &[f64], watch: &Watch) -> Result<Vec<f64>> {
+        let mut pull = self.effective_shift(watch)?.unwrap_or_else(|| memory::zeroed(self.size()));
+        add(&mut pull, -1.0, &self.precision().apply(x)?);
+        Ok(pull)
+    }
+
+    /// This Gaussian times `tilt`, not yet set up. It reuses the symbolic work of `like`, if that is given.
+    pub(crate) fn tilted(&self, tilt: Tilt, mut options: Options, like: Option<&Self>, watch: &Watch) -> Result<Self> {
+        if matches!(options.scheme(), Some(Scheme::Custom(_))) {
+            (options.method, options.splitting) = (Method::Auto, None);
+        }
+        let mut shift = transpose_times(tilt.design, tilt.pulls);
+        self.effective_shift(watch)?.inspect(|own| add(&mut shift, 1.0, own));
+        check_vectors("the shift that the likelihood gives", &shift, self.size())?;
+        let mut description = Description { spectrum: None, ..self.conditioned_description() };
+        let positive = tilt.weights.iter().map(|weight| weight.max(0.0)).collect();
+        description.add_observations(Design::Sparse(tilt.design.clone()), positive, watch)?;
+        if tilt.weights.iter().any(|&weight| weight < 0.0) {
+            description.subtract(&tilt)?;
+        }
+        let system = Arc::new(System::new(description, watch)?);
+        let reuse = like.map_or(Ok(Reuse::Nothing), |like| Reuse::from_parent(like, &system, &options))?;
+        Ok(Self::assemble(system, Centre::Shift(Arc::new(shift)), options, reuse))
+    }
+}
+
+impl Description {
+    /// Takes the rows of negative weight out of the sparse part, which must already have their pattern's size.
+    fn subtract(&mut self, tilt: &Tilt) -> Result<()> {
+        let matrix = self.precision.matrix()?;
+        let mut rows = tilt.design.filter(|row, _| tilt.weights[row] < 0.0);
+        let fill: f64 = (0..rows.rows()).map(|row| (rows.row_len(row) as f64).powi(2)).sum();
+        require!(fill.min((rows.cols() as f64).powi(2)) <= 64.0 * (matrix.nnz() + rows.nnz()) as f64, "a row is dense");
+        rows.scale_rows(&tilt.weights.iter().map(|weight| weight.abs().sqrt()).collect::<Vec<_>>());
+        let rest = Symmetric::new(matrix.add(1.0, &rows.transpose().multiply(&rows), -1.0), None)?;
+        (self.precision.sparse, self.rooted) = (Some(Arc::new(rest)), None);
+        Ok(())
+    }
+}
