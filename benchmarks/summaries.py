@@ -2,6 +2,7 @@
 
     python benchmarks/summaries.py exact      # matern2d, n = 5e5: at most twice the factorisation
     python benchmarks/summaries.py streamed   # lattice3d, n = 1e6: within 1% in a tenth of the best peer's time
+    python benchmarks/summaries.py laplacian  # the 7-point Laplacian of side 128, against its known values
 
 The second needs the peers of `peers.py`. The peer is charged for as many draws as we make, and for no estimator.
 """
@@ -10,6 +11,7 @@ import sys
 import time
 
 import numpy as np
+import scipy.sparse as sp
 from problems import PROBLEMS
 
 import splitgauss as sg
@@ -51,4 +53,12 @@ def streamed():
         print(f"{name} with {estimator} ({count}): {theirs:.0f} s, {theirs / ours:.1f} times ours (goal: 10)")
 
 
-{"exact": exact, "streamed": streamed}[sys.argv[1] if len(sys.argv) > 1 else "exact"]()
+def laplacian():
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(128, 128))
+    gaussian = sg.Gaussian(sp.kronsum(sp.kronsum(line, line), line), method="multigrid")
+    print(f"average variance {np.mean(gaussian.summary(16, rng=1).sd ** 2):.6f} (known: 0.246121)")
+    value, error = np.array(gaussian.logdet()) / gaussian.size
+    print(f"log-determinant for each node {value:.6f} +- {error:.6f} (known: 1.674955)")
+
+
+{"laplacian": laplacian, "exact": exact, "streamed": streamed}[sys.argv[1] if len(sys.argv) > 1 else "exact"]()

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -79,6 +80,46 @@ def test_a_signal_leaves_no_file(run, sent):
         process.send_signal(sent)
         assert process.wait(60) == 130
     assert sorted(os.listdir()) == before
+
+
+def has_begun(folder):
+    try:
+        return any(part.stat().st_size for part in folder.glob(".*.part"))
+    except FileNotFoundError:  # The command first tries whether it can write.
+        return False
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_kill_leaves_the_old_output_whole(run, tmp_path):
+    (tmp_path / "out.npy").write_text("precious")
+    line = "sample A.mtx --method ssor -n 1000000 -q -o out.npy"
+    with subprocess.Popen(COMMAND + line.split()) as process:
+        while process.poll() is None and not has_begun(tmp_path):
+            time.sleep(0.01)
+        process.kill()
+    assert (process.returncode, (tmp_path / "out.npy").read_text()) == (-signal.SIGKILL, "precious")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("reader", ["command", "python"])
+def test_ctrl_c_stops_a_read(run, reader):
+    """The file is a pipe that does not end before its reader does."""
+    os.mkfifo("pipe.mtx")
+    in_python = [sys.executable, "-c", "import splitgauss; splitgauss.read_matrix('pipe.mtx')"]
+    line = in_python if reader == "python" else [*COMMAND, "sample", "pipe.mtx", "-o", "out.npy"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process, open("pipe.mtx", "wb", 0) as pipe:
+        pipe.write(b"%%MatrixMarket matrix coordinate real general\n9 9 5000000\n")
+        process.send_signal(signal.SIGINT)
+        for _ in range(4000):
+            time.sleep(0.005)
+            try:
+                pipe.write(b"1 1 1\n" * 1000)
+            except BrokenPipeError:
+                break
+        else:
+            pytest.fail("the reader went on")
+        assert process.wait(60) in (130, -signal.SIGINT)
+        assert "line" not in process.stderr.read().splitlines()[-1]
 
 
 def test_the_demo_draws_a_picture_and_covers_its_truth(run, tmp_path):

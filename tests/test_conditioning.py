@@ -286,15 +286,19 @@ def test_tridiagonal_cases(method):
     assert long.logdet() == pytest.approx((np.log(1001), 0))
 
 
-@pytest.mark.parametrize(("method", "side"), [("cholesky", 16), ("multigrid", 16), ("multigrid", 64)])
+@pytest.mark.parametrize(
+    ("method", "side"), [("cholesky", 16), ("multigrid", 16), ("multigrid", 64), ("multigrid", 128)]
+)
 def test_the_seven_point_laplacian(method, side):
-    variance, logdet = {16: (0.226616, 1.685217), 64: (0.241892, 1.676492)}[side]
+    variance, logdet = {16: (0.226616, 1.685217), 64: (0.241892, 1.676492), 128: (0.246121, None)}[side]
     gaussian = sg.Gaussian(
         sp.kronsum(sp.kronsum(tridiagonal(side), tridiagonal(side)), tridiagonal(side)), method=method
     )
-    assert np.mean(gaussian.summary(512 if side == 16 else 16, rng=1).sd ** 2) == pytest.approx(
+    assert np.mean(gaussian.summary({16: 512, 64: 16, 128: 8}[side], rng=1).sd ** 2) == pytest.approx(
         variance, rel=1e-5 if method == "cholesky" else 0.01
     )
+    if logdet is None:
+        return  # Its determinant is too slow for a test: see benchmarks/summaries.py.
     value, error = gaussian.logdet()
     assert abs(value / side**3 - logdet) < 4 * error / side**3 + 1e-6
     assert error / side**3 < 5e-4

@@ -14,6 +14,9 @@ from splitgauss import models
 BOTH = pytest.mark.parametrize("method", ["cholesky", "multigrid"])
 
 
+CLUSTERS = [0, 1, 50_000, 50_001, 50_002, 99_998, 99_999]
+
+
 def picks(n, nodes):
     return sp.eye_array(n, format="csr")[nodes]
 
@@ -94,3 +97,46 @@ def test_a_long_walk_takes_a_few_observations(nodes):
 def test_a_long_walk_keeps_its_determinant_under_a_constraint_on_its_level():
     walk = models.random_walk(20_000, order=2)
     assert_allclose(walk.constrain(np.ones(20_000)).logdet(), walk.logdet(), atol=1e-6)
+
+
+def test_a_smooth_field_keeps_its_mean_and_takes_any_values():
+    centred, rng = models.matern(sg.Grid(6000), 2000, alpha=3), np.random.default_rng(1)
+    mean, rows, y = 50 + np.sin(np.arange(6000) / 900), picks(6000, np.arange(100, 6000, 1000)), rng.normal(50, 1, 6)
+    across = centred.solve(rows.T.toarray())
+    gain = np.linalg.solve(rows @ across + np.diag([0.01] * 4 + [0] * 2), across.T).T
+    first = centred.update(mean=mean).observe(rows[:2], y[:2], 0.1).constrain(rows[4:], y[4:])
+    posterior = pickle.loads(pickle.dumps(first)).observe(rows[2:4], y[2:4], 0.1)
+    assert "square root" in str(posterior.report)
+    assert_allclose(posterior.mean(), mean + gain @ (y - rows @ mean), atol=1e-6, rtol=0)
+    assert_allclose(rows[4:] @ posterior.sample(rng=1), y[4:], rtol=1e-9)
+
+    noisy = across[:, :4] @ np.linalg.solve((rows @ across)[:4, :4] + 0.01 * np.eye(4), across[:, :4].T @ rows[4:].T)
+    left = across[:, 4:] - noisy
+    moved = mean + left @ np.linalg.solve(rows[4:] @ left, y[4:] - rows[4:] @ mean)
+    assert_allclose(posterior.update(mean=mean).mean(), moved, atol=1e-6, rtol=0)
+
+
+def test_a_long_walk_passes_through_given_values():
+    nodes = np.array([0, 30_000, 99_999])
+    posterior = models.random_walk(100_000, order=2).constrain(picks(100_000, nodes), 5 - nodes / 1e4)
+    assert_allclose(posterior.mean(), 5 - np.arange(100_000) / 1e4, atol=1e-5)
+
+
+def test_a_smooth_field_takes_thousands_of_observations():
+    prior, seen = models.matern(sg.Grid(3000), 1500, alpha=3), picks(3000, np.arange(2100) % 700)
+    posterior = prior.observe(seen, np.ones(2100), noise_sd=3**0.5)
+    assert "square root" in str(posterior.report)
+    assert_allclose(posterior.mean(), prior.observe(seen[:700], np.ones(700)).mean(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "obstacle"),
+    [
+        (lambda walk: models.random_walk(100_000, order=2, method="cholesky"), 'only method="auto"'),
+        (lambda walk: walk.observe(picks(100_000, CLUSTERS), np.ones(7), 0.01), "no way out: .* can be had"),
+    ],
+)
+def test_a_prior_that_rounding_defeats_is_not_called_singular(make, obstacle):
+    with pytest.raises(sg.ConvergenceError, match=obstacle) as raised:
+        make(models.random_walk(100_000, order=2)).prepare()
+    assert "singular" not in str(raised.value)

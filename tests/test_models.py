@@ -125,6 +125,35 @@ def test_square_roots_agree_with_precisions(name):
     assert_array_equal(pickle.loads(pickle.dumps(prior)).sample(5, rng=2), prior.sample(5, rng=2))
 
 
+@pytest.mark.parametrize(
+    ("domain", "reach", "within"),
+    [
+        (sg.Grid((101, 101), 0.1), 2, 1e-3),
+        (sg.Grid((61, 181), (0.3, 0.1)), [6, 3], 1e-3),
+        (sg.Grid((25, 25, 25), 2), 10, 1e-3),
+        (sg.Mesh.around([[0, 0], [1, 1], [0, 1], [1, 0]], 0.02, 0.1), 0.3, 0.05),
+        (sg.Mesh.around(np.indices((2, 2, 2)).reshape(3, 8).T, 0.08, 0.1), 0.25, 0.05),
+    ],
+)
+def test_a_first_order_field_has_its_deviation_at_the_nodes(domain, reach, within):
+    field, middle = models.matern(domain, reach, sd=3, alpha=1), np.square(domain.vertices - domain.vertices.mean(0))
+    assert field.summary(of=np.eye(1, domain.size, middle.sum(1).argmin())).sd == pytest.approx(3, rel=within)
+    if np.isscalar(reach):
+        operator = (2 / reach) ** 2 * domain.mass() + domain.stiffness()
+        assert abs(field.precision / field.precision[0, 0] - operator / operator[0, 0]).max() < 1e-12
+
+
+def test_parts_keep_their_dense_observations():
+    rng = np.random.default_rng(1)
+    seen = models.random_walk(300).observe(rng.random((2, 300)) / 100, [1, 2], 0.5).constrain(rng.random(300), 4)
+    joint = pickle.loads(pickle.dumps(models.stack(models.ar1(5, 0.5), seen, sg.Gaussian([[4]], mean=1))))
+    assert_allclose(joint.mean(), np.r_[np.zeros(5), seen.mean(), 1], atol=1e-5)
+    assert_allclose(joint.summary().sd, np.r_[np.ones(5), seen.summary().sd, 0.5])
+    assert joint.logdet().value == pytest.approx(seen.logdet().value + np.log(4 / 0.75**4))
+    centred = models.random_walk(300).observe(np.ones(300) / 300, 0)
+    assert_allclose(models.kron(models.ar1(2, 0.5), centred).summary().sd, np.tile(centred.summary().sd, 2))
+
+
 def test_parts_keep_their_means_and_constraints():
     pinned = models.random_walk(3).constrain([[1, 0, 0]], 2)
     stacked = models.stack(sg.Gaussian([[4]], shift=8), pinned, sg.Gaussian([[1]], mean=-1))
@@ -222,7 +251,6 @@ def test_threads_change_no_bit():
         (lambda: models.random_walk(10**12), "too large"),
         (lambda: models.ar1(5, 1), "random_walk"),
         (lambda: models.ar1(5, "high"), "rho"),
-        (lambda: models.matern(sg.Grid((3, 3)), 1, alpha=1), "nu = 0"),
         (lambda: models.matern(sg.Grid(3), 1, alpha=4), "alpha"),
         (lambda: models.matern(sg.Grid(3), -1), "range"),
         (lambda: models.matern(sg.Grid(3), 1e200), "range"),

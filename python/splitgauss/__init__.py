@@ -1,6 +1,6 @@
 """Draws from very large Gaussians given by a precision matrix."""
 
-from . import kernels, likelihoods, models, plot, splittings
+from . import dask, kernels, likelihoods, models, plot, splittings
 from ._analysis import Analysis, analyze
 from ._core import __version__
 from ._domains import Grid, Mesh
@@ -32,6 +32,7 @@ __all__ = [
     "Trace",
     "__version__",
     "analyze",
+    "dask",
     "diagnose",
     "kernels",
     "likelihoods",

@@ -49,6 +49,15 @@ def doubles(name: str, values: ArrayLike) -> Doubles:
     return array if array.flags.aligned else array.copy()
 
 
+def aligned(value: Any) -> Any:
+    """`value` with each array in it aligned. Those that were unpickled from a network buffer may not be."""
+    if isinstance(value, np.ndarray):
+        return np.require(value, requirements="A")
+    if isinstance(value, dict):
+        return {name: aligned(item) for name, item in value.items()}
+    return type(value)(map(aligned, value)) if type(value) in (tuple, list) else value
+
+
 def matrix(name: str, source: Any) -> Matrix:
     """Any SciPy sparse array or matrix, or a dense array."""
     if hasattr(source, "matvec"):
@@ -71,7 +80,7 @@ def _sparse(name: str, source: Any) -> Matrix:
         source = source.tocsr()
     first, second = (source.row, source.col) if source.format == "coo" else (source.indptr, source.indices)
     kind = np.int32 if first.dtype == second.dtype == np.int32 else np.int64
-    indices = np.ascontiguousarray(first, kind), np.ascontiguousarray(second, kind)
+    indices = np.require(first, kind, ["C", "A"]), np.require(second, kind, ["C", "A"])
     return Matrix(source.format, shape, indices, doubles(name, source.data))
 
 

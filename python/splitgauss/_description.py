@@ -29,6 +29,7 @@ class Description(NamedTuple):
     shift: Doubles | None = None
     plan: dict[str, Any] | None = None
     observed: Matrix | None = None
+    shift_parts: tuple[Doubles, Doubles] | None = None
 
 
 def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangle: Any, **given: Any) -> Description:

@@ -16,7 +16,7 @@ from ._errors import InputError
 from ._operator import MapLike, Operator, linear_map
 from ._report import Report
 from ._settings import Settings
-from ._summary import Estimate, Summary
+from ._summary import Estimate, Request, Summary
 from .splittings import Splitting
 
 _PICKLE_VERSION = 1
@@ -252,14 +252,11 @@ class Gaussian:
             above: The levels whose probabilities of being exceeded are wanted.
             start: The number of the first draw.
         """
-        levels = _convert.doubles("above", above).copy()
-        if np.isnan(levels).any():
-            raise InputError("a level in above is NaN")
-        rows = None if of is None else linear_map("of", of)
-        (mean, sd, sd_error), made = self._core.summary(
-            rows, _convert.whole("draws", draws, 1), _convert.key(rng), _convert.whole("start", start)
-        )
-        return Summary(mean, sd, sd_error, made, levels)
+        request = Request.of(draws, rng, of, above, start)
+        columns = self._core.exact_summary(request.rows, request.draws)
+        if columns is None:
+            columns = self._core.estimator(request.rows).summary(request.draws, request.key, request.start)
+        return Summary(*columns, request.levels)
 
     def _states(self, x: ArrayLike) -> Doubles:
         states = _convert.doubles("x", x)
@@ -294,7 +291,7 @@ class Gaussian:
         if state["version"] > _PICKLE_VERSION:
             raise InputError(f"this Gaussian was pickled in format {state['version']} by a later splitgauss")
         self._settings, self._recipe = Settings(**state["settings"]), state["recipe"]
-        description, options = Description(**state["description"]), self._settings.options()
+        description, options = Description(**_convert.aligned(state["description"])), self._settings.options()
         if self._recipe is None:
             self._core = _core.Gaussian(description, options)
         else:

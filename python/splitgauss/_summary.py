@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _convert, _core
-from ._convert import Doubles
+from ._convert import Doubles, Matrix, RngLike
+from ._errors import InputError
+from ._operator import MapLike, Operator, linear_map
+
+Columns: TypeAlias = tuple[Doubles, Doubles, Doubles, int]
 
 
 class Estimate(NamedTuple):
@@ -20,6 +24,24 @@ class Estimate(NamedTuple):
 
     def __float__(self) -> float:
         return self.value
+
+
+class Request(NamedTuple):
+    """The arguments of a summary, converted for the core."""
+
+    draws: int
+    key: int
+    rows: Matrix | Operator | None
+    levels: Doubles
+    start: int
+
+    @classmethod
+    def of(cls, draws: int, rng: RngLike, of: MapLike | None, above: ArrayLike, start: int) -> Request:
+        levels = _convert.doubles("above", above).copy()
+        if np.isnan(levels).any():
+            raise InputError("a level in above is NaN")
+        rows = None if of is None else linear_map("of", of)
+        return cls(_convert.whole("draws", draws, 1), _convert.key(rng), rows, levels, _convert.whole("start", start))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,14 +62,18 @@ class Summary:
     @property
     def exceedance(self) -> Doubles:
         """The probability of exceeding each level in `above`: one row for each, or a vector for a single number."""
-        rows = [_core.exceedance(self.mean, self.sd, level) for level in self.above.flat]
+        rows = [_core.exceedance(*self._marginals, level) for level in self.above.flat]
         return np.reshape(rows, self.above.shape + self.mean.shape)
 
     def quantile(self, q: ArrayLike) -> Doubles:
         """Each marginal's quantile at probability `q`: a vector for a number, and one row for each of a list."""
         probabilities = _convert.doubles("q", q)
-        rows = [_core.quantile(self.mean, self.sd, probability) for probability in probabilities.flat]
+        rows = [_core.quantile(*self._marginals, probability) for probability in probabilities.flat]
         return np.reshape(rows, probabilities.shape + self.mean.shape)
+
+    @property
+    def _marginals(self) -> tuple[Doubles, Doubles]:
+        return _convert.doubles("mean", self.mean), _convert.doubles("sd", self.sd)
 
     def __repr__(self) -> str:
         return (

@@ -78,7 +78,8 @@ def matern(
         domain: A grid or a mesh.
         range: sqrt(8 nu)/kappa, at which the correlation is about 0.14. One number, or one for each axis.
         sd: The marginal deviation.
-        alpha: 1, 2 or 3. The smoothness nu = alpha - dimension/2 must be positive.
+        alpha: 1, 2 or 3, for the smoothness nu = alpha - dimension/2. Where that is not positive, the field exists
+            only at the nodes: `range` is then 2/kappa, and `sd` is the deviation at a node of typical size.
         anisotropy: A symmetric positive definite matrix H, which makes the distance across a lag d
             sqrt(d' inv(H) d). Along an eigenvector, the range is multiplied by the root of the eigenvalue.
     """

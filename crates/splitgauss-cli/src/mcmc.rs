@@ -104,8 +104,12 @@ impl Mcmc {
         }
         splitgauss_io::check_writable(&self.output)?;
         let (observations, precision) = (self.observations()?, &self.target.precision);
-        let design =
-            self.data.design.as_deref().map(|path| precision.read(path, splitgauss_io::read_matrix)).transpose()?;
+        let design = self
+            .data
+            .design
+            .as_deref()
+            .map(|path| precision.read(path, splitgauss_io::read_matrix_within))
+            .transpose()?;
         let (offset, prior) = (self.numbers(&self.data.offset, 0.0)?, self.target.builder()?.build_lazily()?);
         let posterior =
             observations.map(|found| Posterior::new(prior.clone(), Arc::new(found), design, &offset)).transpose()?;
@@ -140,7 +144,7 @@ impl Mcmc {
         let data = &self.data;
         let files = [&data.poisson, &data.binomial, &data.negative_binomial, &data.normal, &data.student_t];
         let Some(path) = files.into_iter().find_map(Option::as_deref) else { return Ok(None) };
-        let y = self.target.precision.read(path, splitgauss_io::read_vector)?;
+        let y = self.target.precision.read(path, splitgauss_io::read_vector_within)?;
         let sizes = [&data.exposure, &data.trials, &data.sd, &data.scale].into_iter().find(|given| given.is_some());
         let sizes = self.numbers(sizes.unwrap_or(&None), 1.0)?;
         let observations = match (data, data.dispersion) {
@@ -158,7 +162,7 @@ impl Mcmc {
         let Some(path) = given else { return Ok(vec![default]) };
         match path.to_str().and_then(|word| word.parse().ok()) {
             Some(number) => Ok(vec![number]),
-            None => self.target.precision.read(path, splitgauss_io::read_vector),
+            None => self.target.precision.read(path, splitgauss_io::read_vector_within),
         }
     }
 

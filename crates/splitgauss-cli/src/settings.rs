@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use splitgauss::gaussian::Builder;
+use splitgauss::runtime::Watch;
 use splitgauss::{Gaussian, Method, NullSpace, Options, Triangle};
 
 use crate::failure::Outcome;
@@ -40,20 +41,17 @@ impl Precision {
         let Self { method, tol, max_cycles, .. } = *self;
         let options = Options { method, tol, max_cycles, runtime: self.running.runtime(), ..Options::default() };
         let options = options.on(splitgauss_gpu::open(&self.device)?)?;
-        let matrix = self.read(&self.matrix, splitgauss_io::read_matrix)?;
+        let matrix = self.read(&self.matrix, splitgauss_io::read_matrix_within)?;
         let null_space = match self.null_space.as_deref() {
             Some(word) if word == Path::new("components") => Some(NullSpace::Components),
-            Some(path) => Some(NullSpace::Columns(self.read(path, splitgauss_io::read_matrix)?)),
+            Some(path) => Some(NullSpace::Columns(self.read(path, splitgauss_io::read_matrix_within)?)),
             None => None,
         };
         Ok(Gaussian::builder(matrix).triangle(self.triangle).null_space(null_space).options(options))
     }
 
-    pub fn read<T: Send>(&self, path: &Path, reader: fn(&Path) -> splitgauss_io::Result<T>) -> Outcome<T> {
-        Ok(self.running.runtime().run(|watch| {
-            watch.begin("reading", 0);
-            Ok(reader(path))
-        })??)
+    pub fn read<T: Send>(&self, path: &Path, reader: fn(&Path, &Watch) -> splitgauss_io::Result<T>) -> Outcome<T> {
+        Ok(self.running.runtime().run(|watch| Ok(reader(path, watch)))??)
     }
 }
 
@@ -76,7 +74,7 @@ pub struct Target {
 impl Target {
     pub fn builder(&self) -> Outcome<Builder> {
         let vector = |path: &Option<PathBuf>| {
-            path.as_deref().map(|path| self.precision.read(path, splitgauss_io::read_vector)).transpose()
+            path.as_deref().map(|path| self.precision.read(path, splitgauss_io::read_vector_within)).transpose()
         };
         let (shift, mean) = (vector(&self.shift)?, vector(&self.mean)?);
         Ok(self.precision.builder()?.shift(shift).mean(mean).expected_draws(self.expected_draws))

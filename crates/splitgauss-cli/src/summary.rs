@@ -35,7 +35,7 @@ impl Summary {
         // Columns of an empty summary find a bad level before the work is done.
         self.extra_columns(&splitgauss::Summary::default())?;
         let precision = &self.target.precision;
-        let of = self.of.as_deref().map(|path| precision.read(path, splitgauss_io::read_matrix)).transpose()?;
+        let of = self.of.as_deref().map(|path| precision.read(path, splitgauss_io::read_matrix_within)).transpose()?;
         let (gaussian, running) = (self.target.builder()?.build_lazily()?, &precision.running);
         running.tell(gaussian.report()?);
         let spec = SummarySpec { of: of.map(Into::into), ..SummarySpec::new(self.draws, self.seeded.choose(running)) };

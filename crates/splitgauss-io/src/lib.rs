@@ -19,4 +19,4 @@ mod text;
 pub use chains::{Seeding, run_chains, write_trace};
 pub use error::{Error, Result};
 pub use output::{ArrayWriter, check_table_writable, check_writable, write_npz, write_png, write_table};
-pub use read::{read_graph, read_matrix, read_vector};
+pub use read::{read_graph, read_graph_within, read_matrix, read_matrix_within, read_vector, read_vector_within};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use splitgauss::runtime::Watch;
 use splitgauss::sparse::Csr;
 
 use crate::error::{excerpt, malformed, require};
@@ -12,12 +13,22 @@ use crate::{Result, column, graph, limits, market, numpy, text};
 ///
 /// Symmetric storage is expanded, repeated entries are summed and zeros are dropped.
 pub fn read_matrix(path: &Path) -> Result<Csr> {
-    read(path, matrix)
+    read_matrix_within(path, &Watch::default())
+}
+
+/// As [`read_matrix`], as a stage of the job that `watch` follows and may stop.
+pub fn read_matrix_within(path: &Path, watch: &Watch) -> Result<Csr> {
+    read(path, watch, matrix)
 }
 
 /// Reads a vector from `.npy`, Matrix Market, or one column of text. Missing values are NaN.
 pub fn read_vector(path: &Path) -> Result<Vec<f64>> {
-    read(path, |source| match source {
+    read_vector_within(path, &Watch::default())
+}
+
+/// As [`read_vector`], as a stage of the job that `watch` follows and may stop.
+pub fn read_vector_within(path: &Path, watch: &Watch) -> Result<Vec<f64>> {
+    read(path, watch, |source| match source {
         Source::Npy(array) => {
             check_vector_shape(array.shape())?;
             array.into_reals()
@@ -37,7 +48,12 @@ pub fn read_vector(path: &Path) -> Result<Vec<f64>> {
 /// An edge given one way goes both ways, and self-loops are dropped. A list of neighbours gives weights of 1, and a
 /// matrix keeps its own. Nodes are in file order, unless their ids are exactly 0 to n - 1 or 1 to n.
 pub fn read_graph(path: &Path) -> Result<Csr> {
-    read(path, |source| match source {
+    read_graph_within(path, &Watch::default())
+}
+
+/// As [`read_graph`], as a stage of the job that `watch` follows and may stop.
+pub fn read_graph_within(path: &Path, watch: &Watch) -> Result<Csr> {
+    read(path, watch, |source| match source {
         Source::Text(lines) => {
             let name = path.to_string_lossy().to_ascii_lowercase();
             graph::read_lists(lines, name.trim_end_matches(".gz").ends_with(".gal"))
@@ -46,8 +62,11 @@ pub fn read_graph(path: &Path) -> Result<Csr> {
     })
 }
 
-fn read<T>(path: &Path, parse: impl FnOnce(Source) -> Result<T>) -> Result<T> {
-    Source::open(path).and_then(parse).map_err(|error| error.at(path.display()))
+fn read<T>(path: &Path, watch: &Watch, parse: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+    let outcome = Source::open(path, watch).and_then(parse);
+    // A file that was stopped short is not at fault.
+    watch.check()?;
+    outcome.map_err(|error| error.at(path.display()))
 }
 
 fn matrix(source: Source) -> Result<Csr> {

@@ -1,10 +1,11 @@
 //! Opening a file, and telling its format from its first bytes.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
+use splitgauss::runtime::Watch;
 
 use crate::limits::MOST_EXPANSION;
 use crate::numpy::{self, Archive, Array};
@@ -15,22 +16,43 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 /// Bytes that are read once, in order, so that a pipe serves as well as a file.
-pub type Stream = Box<dyn Read + Send>;
+pub type Stream<'a> = Box<dyn Read + Send + 'a>;
 
-/// An open file.
-pub enum Source {
-    Npy(Array<Stream>),
-    Npz(Archive),
-    Market(Lines),
-    Text(Lines),
+/// A file that reports the bytes read from it, and fails once its job is told to stop.
+pub struct Watched<'a> {
+    file: File,
+    watch: &'a Watch,
 }
 
-impl Source {
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.watch.check().map_err(|stop| io::Error::other(stop.to_string()))?;
+        self.file.read(buffer).inspect(|&count| self.watch.advance(count as u64))
+    }
+}
+
+impl Seek for Watched<'_> {
+    fn seek(&mut self, place: SeekFrom) -> io::Result<u64> {
+        self.file.seek(place)
+    }
+}
+
+/// An open file.
+pub enum Source<'a> {
+    Npy(Array<Stream<'a>>),
+    Npz(Archive<'a>),
+    Market(Lines<'a>),
+    Text(Lines<'a>),
+}
+
+impl<'a> Source<'a> {
     /// Opens a file, through gzip if need be.
-    pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(path).map_err(Error::unreadable)?;
+    pub fn open(path: &Path, watch: &'a Watch) -> Result<Self> {
+        let file = File::open(path).map_err(Error::unreadable)?;
         let metadata = file.metadata().map_err(Error::unreadable)?;
         let size = if metadata.is_file() { metadata.len() } else { u64::MAX };
+        watch.begin("reading", metadata.len());
+        let mut file = Watched { file, watch };
         let start = read_start(&mut file)?;
         if start.starts_with(ZIP_MAGIC) {
             return Archive::open(file, size).map(Self::Npz);
@@ -42,7 +64,7 @@ impl Source {
         Self::from_stream(read_start(&mut expanded)?, expanded, size.saturating_mul(MOST_EXPANSION))
     }
 
-    fn from_stream(start: Vec<u8>, rest: impl Read + Send + 'static, capacity: u64) -> Result<Self> {
+    fn from_stream(start: Vec<u8>, rest: impl Read + Send + 'a, capacity: u64) -> Result<Self> {
         let is_npy = start.starts_with(numpy::MAGIC);
         let stream: Stream = Box::new(Cursor::new(start).chain(rest));
         if is_npy {

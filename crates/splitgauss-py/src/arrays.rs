@@ -51,16 +51,20 @@ impl Matrix<'_> {
 
 /// A copy of `matrix` as a `scipy.sparse.csr_array`.
 pub fn to_scipy<'py>(py: Python<'py>, matrix: &Csr) -> PyResult<Bound<'py, PyAny>> {
-    fn indices<'py, I: numpy::Element>(py: Python<'py>, matrix: &Csr, cast: fn(usize) -> I) -> [Bound<'py, PyAny>; 2] {
-        let columns: Vec<I> = matrix.columns().iter().map(|&column| cast(column as usize)).collect();
-        let starts: Vec<I> = matrix.starts().iter().map(|&start| cast(start)).collect();
-        [columns, starts].map(|array| array.into_pyarray(py).into_any())
+    into_scipy(py, matrix.clone())
+}
+
+/// `matrix` as a `scipy.sparse.csr_array`, which takes over its memory.
+pub fn into_scipy(py: Python<'_>, matrix: Csr) -> PyResult<Bound<'_, PyAny>> {
+    fn cast<T, I: numpy::Element>(py: Python<'_>, indices: Vec<T>, cast: impl Fn(T) -> I) -> Bound<'_, PyAny> {
+        indices.into_iter().map(cast).collect::<Vec<_>>().into_pyarray(py).into_any()
     }
-    let fits_narrow = i32::try_from(matrix.nnz()).is_ok();
-    let [columns, starts] =
-        if fits_narrow { indices(py, matrix, |i| i as i32) } else { indices(py, matrix, |i| i as i64) };
-    let parts = (PyArray1::from_slice(py, matrix.values()), columns, starts);
-    py.import("scipy.sparse")?.call_method1("csr_array", (parts, (matrix.rows(), matrix.cols())))
+    let (shape, (starts, columns, values)) = ((matrix.rows(), matrix.cols()), matrix.into_arrays());
+    let (columns, starts) = match i32::try_from(values.len()) {
+        Ok(_) => (cast(py, columns, |i| i as i32), cast(py, starts, |i| i as i32)),
+        Err(_) => (cast(py, columns, i64::from), cast(py, starts, |i| i as i64)),
+    };
+    py.import("scipy.sparse")?.call_method1("csr_array", ((values.into_pyarray(py), columns, starts), shape))
 }
 
 /// A copy of an optional array.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use splitgauss::gaussian::{Builder, MatrixFree, Plan, Terms};
+use splitgauss::gaussian::{Builder, MatrixFree, Plan, ShiftParts, Terms};
 use splitgauss::runtime::Runtime;
 use splitgauss::sparse::Symmetric;
 use splitgauss::{Csr, Gaussian, NullSpace, Triangle};
@@ -35,6 +35,7 @@ pub struct Description<'py> {
     shift: Option<Doubles<'py>>,
     plan: Option<StoredPlan<'py>>,
     observed: Option<Matrix<'py>>,
+    shift_parts: Option<(Doubles<'py>, Doubles<'py>)>,
 }
 
 #[derive(FromPyObject)]
@@ -71,6 +72,12 @@ impl Description<'_> {
         });
         if let Some((rows, values)) = self.constraints {
             builder = builder.constraints(rows.to_csr(runtime)?, values.as_slice()?.to_vec());
+        }
+        if let Some((mean, shift)) = self.shift_parts {
+            builder = builder.shift_parts(ShiftParts {
+                prior_mean: mean.as_slice()?.to_vec(),
+                data_shift: shift.as_slice()?.to_vec(),
+            });
         }
         if let Some(StoredPlan { method, spectrum, cycles, sweeps, rounding, fingerprint, analysed, mean }) = self.plan
         {
@@ -119,6 +126,10 @@ pub fn fields<'py>(py: Python<'py>, gaussian: &Gaussian, covariance: bool) -> Py
     fields.set_item("spectrum", gaussian.given_spectrum())?;
     fields.set_item("preconditioner", matrix(gaussian.given_preconditioner())?)?;
     fields.set_item("observed", matrix(gaussian.observed_since_root())?)?;
+    if let Some(shift_parts) = gaussian.shift_parts().filter(|_| gaussian.observed_since_root().is_some()) {
+        fields
+            .set_item("shift_parts", (vector(Some(&shift_parts.prior_mean)), vector(Some(&shift_parts.data_shift))))?;
+    }
     if let Some((rows, values)) = gaussian.constraints() {
         fields.set_item("constraints", (to_scipy(py, rows)?, vector(Some(values))))?;
     }

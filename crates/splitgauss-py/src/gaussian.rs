@@ -1,14 +1,15 @@
 use numpy::{IntoPyArray, PyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use splitgauss::gaussian::Builder;
-use splitgauss::{Stream, Summary, SummarySpec};
+use splitgauss::gaussian::{Builder, Design};
+use splitgauss::{Stream, SummarySpec};
 
 use crate::arrays::{Doubles, Matrix, Vector, to_scipy};
 use crate::description::{self, Description};
 use crate::errors::{exception, released, released_sized};
 use crate::observer::runtime;
 use crate::operator::Map;
+use crate::summary::{Columns, Estimator, columns};
 
 #[pyclass(frozen, module = "splitgauss._core")]
 pub struct Options(pub splitgauss::Options);
@@ -40,6 +41,10 @@ impl Options {
 pub struct Gaussian(pub splitgauss::Gaussian);
 
 impl Gaussian {
+    fn design(&self, of: Option<Map>) -> PyResult<Option<Design>> {
+        of.map(|map| map.into_design(&self.0.options().runtime)).transpose()
+    }
+
     /// The size of a job on `numbers` numbers, where the precision is one matrix.
     fn entries(&self, numbers: usize) -> Option<usize> {
         self.0.precision().matrix().ok().map(|matrix| matrix.nnz().saturating_add(numbers))
@@ -114,18 +119,14 @@ impl Gaussian {
         Ok(released(py, || self.0.logpdf(x))?.into_pyarray(py))
     }
 
-    /// The mean, sd and sd_error, and the draws that were made.
-    fn summary<'py>(
-        &self,
-        py: Python<'py>,
-        of: Option<Map>,
-        draws: u64,
-        key: u64,
-        start: u64,
-    ) -> PyResult<([Vector<'py>; 3], u64)> {
-        let of = of.map(|map| map.into_design(&self.0.options().runtime)).transpose()?;
-        let summary = released(py, || self.0.summary(SummarySpec { of, draws, stream: Stream::from_key(key), start }))?;
-        Ok(([summary.mean, summary.sd, summary.sd_error].map(|column| column.into_pyarray(py)), summary.draws))
+    fn exact_summary<'py>(&self, py: Python<'py>, of: Option<Map>, draws: u64) -> PyResult<Option<Columns<'py>>> {
+        let spec = SummarySpec { of: self.design(of)?, ..SummarySpec::new(draws, Stream::from_key(0)) };
+        Ok(released(py, || self.0.exact_summary(&spec))?.map(|summary| columns(py, summary)))
+    }
+
+    fn estimator(&self, py: Python, of: Option<Map>) -> PyResult<Estimator> {
+        let of = self.design(of)?;
+        released(py, || self.0.estimator(of)).map(Estimator)
     }
 
     fn prepare(&self, py: Python) -> PyResult<()> {
@@ -172,18 +173,4 @@ impl Gaussian {
         fields.set_item("table", report.to_string())?;
         Ok(fields)
     }
-}
-
-fn marginals(mean: &Doubles, sd: &Doubles) -> PyResult<Summary> {
-    Ok(Summary { mean: mean.as_slice()?.to_vec(), sd: sd.as_slice()?.to_vec(), ..Summary::default() })
-}
-
-#[pyfunction]
-pub fn exceedance<'py>(py: Python<'py>, mean: Doubles, sd: Doubles, level: f64) -> PyResult<Vector<'py>> {
-    Ok(marginals(&mean, &sd)?.exceedance(level).map_err(exception)?.into_pyarray(py))
-}
-
-#[pyfunction]
-pub fn quantile<'py>(py: Python<'py>, mean: Doubles, sd: Doubles, probability: f64) -> PyResult<Vector<'py>> {
-    Ok(marginals(&mean, &sd)?.quantile(probability).map_err(exception)?.into_pyarray(py))
 }

@@ -13,6 +13,7 @@ mod observer;
 mod operator;
 mod posterior;
 mod splittings;
+mod summary;
 
 use pyo3::prelude::*;
 
@@ -27,8 +28,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<gaussian::Gaussian>()?;
     module.add_class::<gaussian::Options>()?;
-    module.add_function(wrap_pyfunction!(gaussian::exceedance, module)?)?;
-    module.add_function(wrap_pyfunction!(gaussian::quantile, module)?)?;
+    summary::register(module)?;
     models::register(module)?;
     module.add_function(wrap_pyfunction!(files::read_graph, module)?)?;
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;

@@ -1,6 +1,5 @@
 //! Matrix Market (Boisvert, Pozo and Remington, 1996), with the `vector` object that other writers add.
 
-mod assemble;
 mod block;
 mod body;
 mod header;
@@ -10,7 +9,7 @@ use splitgauss::sparse::Csr;
 use crate::Result;
 use crate::error::malformed;
 use crate::text::{self, Lines};
-use assemble::assemble;
+
 use block::Entries;
 use header::Symmetry;
 pub use header::{Header, starts_with_banner};
@@ -25,7 +24,7 @@ pub fn read_matrix(header: &Header, lines: Lines) -> Result<Csr> {
         check_one_triangle(header, &entries)?;
         mirror(&mut entries, if header.symmetry == Symmetry::Skew { -1.0 } else { 1.0 });
     }
-    Ok(assemble(header.shape, entries))
+    Ok(Csr::from_triplets(header.shape, &entries.rows, &entries.columns, &entries.values)?)
 }
 
 /// Reads the body of a file that has one row or one column.

@@ -1,6 +1,5 @@
 //! An `.npz` file: a zip archive of `.npy` arrays.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
 
 use zip::ZipArchive;
@@ -8,17 +7,18 @@ use zip::ZipArchive;
 use super::Array;
 use crate::error::malformed;
 use crate::limits::MOST_EXPANSION;
+use crate::source::Watched;
 use crate::{Error, Result};
 
 /// An open archive.
-pub struct Archive {
-    zip: ZipArchive<BufReader<File>>,
+pub struct Archive<'a> {
+    zip: ZipArchive<BufReader<Watched<'a>>>,
     file_bytes: u64,
 }
 
-impl Archive {
+impl<'a> Archive<'a> {
     /// Reads the directory of an archive.
-    pub fn open(file: File, file_bytes: u64) -> Result<Self> {
+    pub fn open(file: Watched<'a>, file_bytes: u64) -> Result<Self> {
         let zip = ZipArchive::new(BufReader::new(file))
             .map_err(|cause| malformed!("the archive is truncated or damaged: {cause}"))?;
         Ok(Self { zip, file_bytes })

@@ -32,8 +32,8 @@ pub fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// A text that is being read.
-pub struct Lines {
-    stream: Box<dyn Read + Send>,
+pub struct Lines<'a> {
+    stream: Box<dyn Read + Send + 'a>,
     capacity: u64,
     block: Vec<u8>,
     /// Bytes of `block` that have been handed out.
@@ -44,9 +44,9 @@ pub struct Lines {
     bytes_read: usize,
 }
 
-impl Lines {
+impl<'a> Lines<'a> {
     /// Starts on a stream of at most `capacity` bytes.
-    pub fn new(stream: impl Read + Send + 'static, capacity: u64) -> Result<Self> {
+    pub fn new(stream: impl Read + Send + 'a, capacity: u64) -> Result<Self> {
         let stream = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream));
         let mut lines =
             Self { stream, capacity, block: Vec::new(), used: 0, partial: Vec::new(), lines_read: 0, bytes_read: 0 };

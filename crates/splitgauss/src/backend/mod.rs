@@ -74,6 +74,22 @@ pub trait Matrix: Send + Sync {
         self.apply(x, y);
         x.dot(y)
     }
+
+    /// Adds to each of `sums` the squares of its row's first `columns` entries in `target` − M `x`.
+    fn add_misfit_squares(
+        &self,
+        x: &Block,
+        target: &Block,
+        columns: usize,
+        sums: &mut [f64],
+        scratch: &Scratch,
+    ) -> Result<()> {
+        let mut misfit = scratch.like(target)?;
+        self.apply(x, &mut misfit);
+        misfit.update(-1.0, 1.0, target);
+        misfit.add_row_squares(columns, sums);
+        Ok(())
+    }
 }
 
 /// A Cholesky factor L, on a device.

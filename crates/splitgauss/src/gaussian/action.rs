@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::border::Border;
 use super::gain::{Gain, Inner};
 use super::loaded::{Projector, Sum};
 use super::slack::Slack;
@@ -25,17 +26,30 @@ pub(super) struct Action {
     pub bare: Option<Arc<dyn Cycle>>,
     pub projector: Option<Arc<Projector>>,
     pub gain: Option<Arc<Gain>>,
+    /// The cycle once more, if the system has hubs. `bare` and `gain` are then those of its interior.
+    pub border: Option<Arc<Border>>,
 }
 
 impl Action {
     /// A cycle as it is.
     pub fn plain(cycle: Arc<dyn Cycle>) -> Self {
         let (operator, preconditioner) = (Arc::new(OperatorOf(cycle.clone())), cycle.clone());
-        Self { operator, preconditioner, bare: Some(cycle.clone()), cycle: Some(cycle), projector: None, gain: None }
+        Self {
+            operator,
+            preconditioner,
+            bare: Some(cycle.clone()),
+            cycle: Some(cycle),
+            projector: None,
+            gain: None,
+            border: None,
+        }
     }
 
     /// Wraps a cycle on the system's matrix.
     pub fn of_cycle(system: &System, order: &Order, cycle: Arc<dyn Cycle>, scratch: &Scratch) -> Result<Self> {
+        if system.hubs.is_some() {
+            return Border::around(Self::of_cycle(system.interior(), order, cycle, scratch)?, system, order, scratch);
+        }
         let Some(singular) = system.precision.sparse().filter(|_| system.null.is_some()) else {
             return Self::of_singular_cycle(system, order, cycle, scratch);
         };
@@ -48,12 +62,24 @@ impl Action {
         if system.is_plain() {
             return Ok(Self::plain(bare));
         }
+        if system.hubs.is_some() {
+            let interior = Self::of_singular_cycle(system.interior(), order, bare, scratch)?;
+            return Border::around(interior, system, order, scratch);
+        }
         let groups = if system.rows.is_some() { Groups::of(system) } else { Groups::whole(0) };
         let inner = Inner { preconditioner: &*bare, order, groups: &groups, is_singular: true };
         let (conditions, projector) = Conditions::new(system, inner, scratch)?;
         let (operator, gain) = (conditions.operator.clone(), conditions.gain.clone());
         let cycle = Arc::new(ConditionedCycle { conditions, inner: bare.clone() });
-        Ok(Self { operator, preconditioner: cycle.clone(), cycle: Some(cycle), bare: Some(bare), projector, gain })
+        Ok(Self {
+            operator,
+            preconditioner: cycle.clone(),
+            cycle: Some(cycle),
+            bare: Some(bare),
+            projector,
+            gain,
+            border: None,
+        })
     }
 
     /// Wraps any positive definite V that does not mix `groups`.
@@ -67,12 +93,18 @@ impl Action {
         let (conditions, projector) = Conditions::new(system, inner, scratch)?;
         let (operator, gain) = (conditions.operator.clone(), conditions.gain.clone());
         let preconditioner = Arc::new(ConditionedPreconditioner { conditions, inner: bare });
-        Ok(Self { operator, preconditioner, cycle: None, bare: None, projector, gain })
+        Ok(Self { operator, preconditioner, cycle: None, bare: None, projector, gain, border: None })
+    }
+
+    /// The action on [`System::interior`].
+    pub fn interior(&self) -> &Self {
+        self.border.as_ref().map_or(self, |border| &border.interior)
     }
 
     /// The relative error that conditioning may add by rounding.
     pub fn rounding(&self) -> f64 {
-        self.gain.as_ref().and_then(|gain| gain.blind.as_ref()).map_or(0.0, |blind| blind.rounding)
+        let blind = self.gain.as_ref().and_then(|gain| gain.blind.as_ref());
+        blind.map_or(0.0, |blind| blind.rounding) + self.border.as_ref().map_or(0.0, |border| border.rounding)
     }
 
     /// Starts conjugate gradients on the subspace.

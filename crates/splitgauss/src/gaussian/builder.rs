@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::engine::Reuse;
+use super::kriging::ShiftParts;
 use super::null_space::left_flat_by;
 use super::system::{Description, System};
 use super::{Gaussian, Method, NullSpace, Options, Plan, Precision, Root, Terms};
@@ -15,7 +16,8 @@ use crate::{Error, Result};
 pub(super) enum Centre {
     Zero,
     Mean(Arc<Vec<f64>>),
-    Shift(Arc<Vec<f64>>),
+    /// b, and its parts where a product with a smooth prior's precision went into it.
+    Shift(Arc<Vec<f64>>, Option<Arc<ShiftParts>>),
 }
 
 /// Describes a [`Gaussian`]. Nothing is checked until it is built.
@@ -29,6 +31,7 @@ pub struct Builder {
     preconditioner: Option<Csr>,
     root: Option<Arc<dyn Root>>,
     observed: Option<Csr>,
+    shift_parts: Option<ShiftParts>,
     triangle: Option<Triangle>,
     mean: Option<Vec<f64>>,
     shift: Option<Vec<f64>>,
@@ -79,6 +82,11 @@ impl Builder {
     /// Says that the precision is that of the prior being updated, given the rows of [`Gaussian::observed_since_root`].
     pub fn observed_since_root(self, rows: impl Into<Option<Csr>>) -> Self {
         Self { observed: rows.into(), ..self }
+    }
+
+    /// Says what the shift was made from, as [`Gaussian::shift_parts`] does.
+    pub fn shift_parts(self, shift_parts: impl Into<Option<ShiftParts>>) -> Self {
+        Self { shift_parts: shift_parts.into(), ..self }
     }
 
     /// Says that the precision holds one half only.
@@ -156,16 +164,19 @@ impl Builder {
         let is_stale = self.precision.is_some() && self.parent.as_ref().is_some_and(is_inherited);
         let system = self.options.runtime.clone().run(|watch| self.system(watch))?;
         super::scheme::check_custom(&self.options, system.is_plain() && !is_stale)?;
-        let (Self { mean, shift, options, plan, parent, .. }, n) = (self, system.size());
+        let (Self { mean, shift, shift_parts, options, plan, parent, .. }, n) = (self, system.size());
         let (plan, solved) = plan.unzip();
         let checked = |name: &str, vector: Vec<f64>| {
             require!(vector.len() == n, "{name} has length {}, and the precision has {n} unknowns", vector.len());
             check_vectors(name, &vector, n).map(|()| Arc::new(vector))
         };
+        for part in shift_parts.iter().flat_map(|shift_parts| [&shift_parts.prior_mean, &shift_parts.data_shift]) {
+            checked("a part of the shift", part.clone())?;
+        }
         let centre = match (mean, shift) {
             (Some(_), Some(_)) => return Err(Error::Input("give the mean or the shift, not both".into())),
             (Some(mean), None) => Centre::Mean(checked("the mean", mean)?),
-            (None, Some(shift)) => Centre::Shift(checked("the shift", shift)?),
+            (None, Some(shift)) => Centre::Shift(checked("the shift", shift)?, shift_parts.map(Arc::new)),
             (None, None) => parent.as_ref().map_or(Centre::Zero, |parent| parent.centre.clone()),
         };
         let reuse = match (plan, parent) {

@@ -115,13 +115,14 @@ impl Gaussian {
         let (system, shift) = self.options.runtime.run(|watch| {
             watch.begin("observing", 0);
             let mut shift = design.apply_transpose(&weighted)?;
+            let mut description = Description { spectrum: None, ..self.conditioned_description() };
+            let shift_parts = description.rooted.as_ref().and_then(|_| self.parts_with(&shift));
             if let Some(prior) = self.effective_shift(watch)? {
                 add(&mut shift, 1.0, &prior);
             }
             check_vectors("the shift that the observations give", &shift, self.size())?;
-            let mut description = Description { spectrum: None, ..self.conditioned_description() };
             description.add_observations(design, weights, watch)?;
-            Ok((System::new(description, watch)?, Centre::Shift(Arc::new(shift))))
+            Ok((System::new(description, watch)?, Centre::Shift(Arc::new(shift), shift_parts)))
         })?;
         Ok(Self::assemble(Arc::new(system), shift, self.options.clone(), Reuse::Nothing))
     }
@@ -132,7 +133,7 @@ impl Gaussian {
         match &self.centre {
             Centre::Zero => Ok(None),
             Centre::Mean(mean) => description.precision.apply(mean).map(Some),
-            Centre::Shift(shift) => {
+            Centre::Shift(shift, _) => {
                 let mut shift = shift.to_vec();
                 if let Some(null) = span_of(description.whole_null(watch)?.as_deref(), watch)? {
                     null.project(&mut shift);
@@ -198,7 +199,7 @@ impl Description {
     /// Adds RᵀR to the sparse part.
     fn add_sparse(&mut self, rows: &Csr, watch: &Watch) -> Result<()> {
         self.null = untouched_by_rows(rows, &self.null, &self.precision, watch)?;
-        self.rooted = self.rooted.as_ref().and_then(|rooted| rooted.observing(rows));
+        self.rooted = self.rooted.as_ref().map(|rooted| rooted.observing(rows));
         let columns = rows.transpose();
         // Mirror entries are sums of the same products in the same order, so they are equal.
         let information = without_zeros(columns.multiply(rows));

@@ -134,12 +134,16 @@ impl Gaussian {
 
 /// What integrating the density adds to the log-determinant: over the null space first, and then over the rows' misfits.
 fn conditioning_terms(system: &System, route: &Route) -> f64 {
+    let (system, added) =
+        (system.interior(), route.action.border.as_ref().map_or(0.0, |border| border.log_determinant));
     let blind = route.action.gain.as_ref().and_then(|gain| gain.blind.as_ref());
     let flat = system.flat().map_or(0.0, |flat| match system.touch {
         Some(_) => flat.log_volume,
         None => flat.gram.log_determinant(),
     });
-    flat + system.touch.as_ref().map_or(0.0, |touch| 2.0 * touch.log_determinant)
+    added
+        + flat
+        + system.touch.as_ref().map_or(0.0, |touch| 2.0 * touch.log_determinant)
         + blind.map_or(0.0, |blind| blind.factor.log_determinant())
         - system.constraints.as_ref().map_or(0.0, |span| span.gram.log_determinant())
 }

@@ -7,17 +7,16 @@ use std::sync::Arc;
 
 use super::builder::Centre;
 use super::engine::{Engine, Reuse};
-use super::precision::{add, check_rows, dot};
+use super::precision::{add, check_rows, dot, transpose_times};
 use super::subspace::stack;
 use super::system::{Description, System};
-use super::{Gaussian, Method};
+use super::{Gaussian, Method, Options, rounding};
 use crate::backend::Scratch;
-use crate::runtime::Watch;
+use crate::noise::Noise;
+use crate::runtime::{Watch, memory};
 use crate::sparse::Csr;
 use crate::{Error, Result};
 
-/// The most observations and constraints, since their covariance is dense.
-const MOST_ROWS: usize = 2000;
 /// Any number near 1 that changes the low bits of what it multiplies.
 const RESCALING: f64 = 0.913;
 
@@ -28,11 +27,20 @@ pub(super) struct Rooted {
 }
 
 impl Rooted {
-    /// The same with more rows, unless there are then too many.
-    pub fn observing(&self, rows: &Csr) -> Option<Arc<Self>> {
-        let rows = Some(rows).filter(|rows| self.observed.rows() + rows.rows() <= MOST_ROWS)?;
-        Some(Arc::new(Self { prior: self.prior.clone(), observed: stack(Some(&self.observed), Some(rows))? }))
+    /// The same with more rows.
+    pub fn observing(&self, rows: &Csr) -> Arc<Self> {
+        let observed = stack(Some(&self.observed), Some(rows)).unwrap_or_else(|| rows.clone());
+        Arc::new(Self { prior: self.prior.clone(), observed })
     }
+}
+
+/// The parts of a shift A₀μ + s. Rounding spoils that product where only a root can handle the prior's A₀.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ShiftParts {
+    /// μ.
+    pub prior_mean: Vec<f64>,
+    /// s.
+    pub data_shift: Vec<f64>,
 }
 
 impl Gaussian {
@@ -49,9 +57,32 @@ impl Gaussian {
             let observed = self.root().and_then(|_| Csr::from_entries((0, self.size()), []).ok())?;
             Some(Arc::new(Rooted { prior: own.clone(), observed }))
         };
-        // A mean becomes a shift by a product with the precision, which is what rounding spoils.
-        let rooted = own.rooted.clone().or_else(fresh).filter(|_| !matches!(self.centre, Centre::Mean(_)));
-        Description { root: None, rooted, ..own.clone() }
+        Description { root: None, rooted: own.rooted.clone().or_else(fresh), ..own.clone() }
+    }
+
+    /// The parts of the shift, where a prior with a root and a mean has been observed.
+    pub fn shift_parts(&self) -> Option<&ShiftParts> {
+        if let Centre::Shift(_, parts) = &self.centre { parts.as_deref() } else { None }
+    }
+
+    /// Those parts once observations have added `shift`, unless there is no mean to keep apart.
+    pub(super) fn parts_with(&self, shift: &[f64]) -> Option<Arc<ShiftParts>> {
+        let mut parts = self.parts_of_mean().or_else(|| self.shift_parts().cloned())?;
+        add(&mut parts.data_shift, 1.0, shift);
+        Some(Arc::new(parts))
+    }
+
+    fn parts_of_mean(&self) -> Option<ShiftParts> {
+        self.given_mean().map(|mean| ShiftParts { prior_mean: mean.to_vec(), data_shift: self.information_times(mean) })
+    }
+
+    /// `x` times all that observations have added to the prior's precision.
+    fn information_times(&self, x: &[f64]) -> Vec<f64> {
+        let (own, mut sum) = (&self.system.description, memory::zeroed(x.len()));
+        for rows in own.rooted.iter().map(|rooted| &rooted.observed).chain(own.precision.low_rank()) {
+            add(&mut sum, 1.0, &transpose_times(rows, &rows.apply(x)));
+        }
+        sum
     }
 
     /// The prior with a root that this Gaussian is or came from, given `observed`.
@@ -70,41 +101,88 @@ impl Gaussian {
             return Ok(None);
         };
         let low_rank = stack(Some(observed), own.precision.low_rank()).filter(|rows| rows.rows() > 0);
-        let count = low_rank.as_ref().map_or(0, Csr::rows) + self.constraints().map_or(0, |given| given.0.rows());
         let mut description = Description { constraints: own.constraints.clone(), ..prior.clone() };
         description.precision.low_rank = low_rank.map(Arc::new);
-        (count <= MOST_ROWS).then(|| System::new(description, watch)).transpose()
+        System::new(description, watch).map(Some)
     }
 
-    /// The engine and the solution for `rhs` through the root, or else the `error` that the precision met.
-    pub(super) fn krige(
-        &self,
-        error: Error,
-        rhs: Option<&[f64]>,
-        watch: &Watch,
-    ) -> Result<(Arc<Engine>, Option<Vec<f64>>)> {
-        let is_numerical = matches!(error, Error::Convergence(_) | Error::NotPositiveDefinite(_));
-        let took_product = rhs.is_some() && (self.system.origin.is_some() || matches!(self.centre, Centre::Mean(_)));
-        if !is_numerical || took_product || self.options.method != Method::Auto {
-            return Err(error);
-        }
-        let Some(system) = self.kriging_system(watch)? else {
+    /// The engine through the root, once the precision has met `error`.
+    pub(super) fn krige(&self, error: Error, watch: &Watch) -> Result<Arc<Engine>> {
+        let (own, tol) = (&self.system.description, self.options.tol);
+        let unused = own.root.as_ref().filter(|_| self.root().is_none());
+        let root = own.rooted.as_ref().map_or(unused, |rooted| rooted.prior.root.as_ref());
+        let (Some(root), Error::Convergence(_) | Error::NotPositiveDefinite(_)) = (root, &error) else {
             return Err(error);
         };
-        let (engine, mean) = match Engine::prepare(&system, rhs, &self.options, &Reuse::Nothing, watch) {
-            Ok(found) if found.0.route.is_root && found.0.plan.rounding <= self.options.tol => found,
-            Err(Error::Interrupted) => return Err(Error::Interrupted),
-            _ => return Err(error),
+        let attempt = |system: System| {
+            let (engine, _) = Engine::prepare(&system, None, &self.options, &Reuse::Nothing, watch)?;
+            rounding::check_within(engine.plan.rounding, tol, "its correction").map(|_| engine)
+        };
+        let is_auto = self.options.method == Method::Auto;
+        let obstacle = match is_auto.then(|| self.kriging_system(watch)).transpose()?.flatten().map(attempt) {
+            Some(Ok(engine)) if engine.route.is_root => return Ok(engine),
+            Some(Ok(_)) => return Err(error),
+            Some(Err(Error::NotPositiveDefinite(_))) => "there too the rows are dependent to working precision".into(),
+            Some(Err(Error::Convergence(cause) | Error::Memory(cause))) => cause,
+            Some(Err(other)) => return Err(other),
+            None if is_auto => "it cannot take observations by an operator".into(),
+            None => "it serves only method=\"auto\"".to_owned(),
+        };
+        // A root that loads shows that the prior is definite off its null space, and so then is this.
+        let cause = match error {
+            Error::NotPositiveDefinite(_) => match root.load(&Options { tol: 0.5, ..self.options.clone() }, watch) {
+                Ok(Some(_)) | Err(Error::Convergence(_)) => {
+                    "the field is so smooth that rounding leaves nothing of its precision's slowest modes".into()
+                }
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                _ => return Err(error),
+            },
+            _ => error.to_string(),
+        };
+        Err(Error::Convergence(format!("{cause}. The prior's square root is no way out: {obstacle}")))
+    }
+
+    /// The mean less the constraints' origin, with no product with the precision.
+    pub(super) fn kriged_mean(&self, engine: &Engine, watch: &Watch) -> Result<Vec<f64>> {
+        let (n, route, scratch) = (self.size(), &engine.route, Scratch::new(&self.options.backend, watch));
+        let mut parts = match self.parts_of_mean().or_else(|| self.shift_parts().cloned()) {
+            Some(parts) => parts,
+            None => ShiftParts {
+                prior_mean: memory::zeroed(n),
+                data_shift: self.effective_shift(watch)?.unwrap_or_else(|| memory::zeroed(n)),
+            },
+        };
+        if let Some(origin) = &self.system.origin {
+            add(&mut parts.prior_mean, -1.0, origin);
+            add(&mut parts.data_shift, -1.0, &self.information_times(origin));
+        }
+        let solve = |scale: f64| {
+            let scaled = |vector: &[f64]| vector.iter().map(|value| scale * value).collect::<Vec<_>>();
+            let mut mean = engine.solve(&scaled(&parts.data_shift), &self.options, &scratch)?;
+            let mut corrected = scratch.upload(n, &scaled(&parts.prior_mean), &route.order, None)?;
+            if let Some((gain, prior)) = route.action.gain.as_ref().zip(route.action.bare.as_ref()) {
+                gain.correct(&**prior, None, Noise::OFF, &mut corrected, &scratch)?;
+            }
+            add(&mut mean, 1.0, &corrected.column(0, &route.order));
+            self.system.removed().inspect(|removed| removed.project(&mut mean));
+            Result::<_>::Ok(mean)
         };
         // No residual can check the mean, but a second solve that rounds differently can.
-        if let Some((rhs, mean)) = rhs.zip(mean.as_ref()) {
-            let scaled: Vec<f64> = rhs.iter().map(|value| RESCALING * value).collect();
-            let mut gap = engine.solve(&scaled, &self.options, &Scratch::new(&self.options.backend, watch))?;
-            add(&mut gap, -RESCALING, mean);
-            if dot(&gap, &system.precision.apply(&gap)?).abs() > self.options.tol {
-                return Err(error);
-            }
+        let (mean, mut gap) = (solve(1.0)?, solve(RESCALING)?);
+        add(&mut gap, -RESCALING, &mean);
+        let sizes = mean.iter().zip(&parts.prior_mean).map(|(mean, prior)| mean.abs() + prior.abs());
+        let last_bits = |(size, weight): (f64, &f64)| weight * (4.0 * f64::EPSILON * size).powi(2);
+        let unavoidable: f64 = sizes.zip(self.system.diagonal()).map(last_bits).sum();
+        let loss = (dot(&gap, &self.precision().apply(&gap)?).abs() - unavoidable).max(0.0);
+        if loss > self.options.tol {
+            return Err(Error::Convergence(format!(
+                "the field is so smooth that, even through its square root, rounding moves the mean by {:.1e} \
+                 standard deviations, which is too much for tol={:e}; {}",
+                loss.sqrt(),
+                self.options.tol,
+                rounding::attainable(loss)
+            )));
         }
-        Ok((engine, mean))
+        Ok(mean)
     }
 }

@@ -16,7 +16,7 @@ const ROUNDING: f64 = 8.0 * f64::EPSILON;
 
 /// A sparse matrix of any shape.
 pub(super) struct Map {
-    matrix: Box<dyn Matrix>,
+    pub matrix: Box<dyn Matrix>,
     rows: usize,
 }
 

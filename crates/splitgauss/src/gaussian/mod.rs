@@ -1,6 +1,7 @@
 //! The Gaussian that users hold: its checks, its choice of method, its draws, and what is derived from it.
 
 mod action;
+mod border;
 mod builder;
 mod choice;
 mod condition;
@@ -36,6 +37,7 @@ pub use builder::Builder;
 pub use condition::Design;
 pub use density::Estimate;
 pub use engine::Plan;
+pub use kriging::ShiftParts;
 pub use loaded::Projector;
 pub use null_space::NullSpace;
 pub use options::{Method, Options};
@@ -44,7 +46,8 @@ pub use precision::{LinearMap, MatrixFree, Precision, Terms};
 pub(crate) use precision::{add, dot, transpose_times};
 pub use report::Report;
 pub use root::{LoadedRoot, Root};
-pub use summary::{Summary, SummarySpec};
+pub(crate) use rounding::check_within;
+pub use summary::{Estimator, Summary, SummarySpec};
 pub(crate) use tilt::Tilt;
 
 use crate::backend::Scratch;
@@ -172,7 +175,7 @@ impl Gaussian {
     /// The shift b, if the Gaussian was given by one.
     pub fn shift(&self) -> Option<&[f64]> {
         match &self.centre {
-            Centre::Shift(shift) => Some(shift),
+            Centre::Shift(shift, _) => Some(shift),
             _ => None,
         }
     }
@@ -241,8 +244,11 @@ impl Gaussian {
         let known = self.mean_without_set_up();
         let gradient = if known.is_none() { Some(self.gradient_at_origin(watch)?) } else { None };
         let rhs = gradient.as_ref().map(|gradient| &gradient[..]);
-        let (engine, solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)
-            .or_else(|error| self.krige(error, rhs, watch))?;
+        let (engine, mut solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)
+            .or_else(|error| self.krige(error, watch).map(|engine| (engine, None)))?;
+        if known.is_none() && engine.route.is_root && self.root().is_none() {
+            solved = Some(self.kriged_mean(&engine, watch)?);
+        }
         let mean = known.unwrap_or_else(|| {
             let mut mean = solved.unwrap_or_default();
             self.system.removed().inspect(|removed| removed.project(&mut mean));
@@ -269,7 +275,7 @@ impl Gaussian {
 
     /// b − Ax₀, for the shortest x₀ that meets the constraints.
     fn gradient_at_origin(&self, watch: &Watch) -> Result<Arc<Vec<f64>>> {
-        if let (Centre::Shift(shift), None) = (&self.centre, self.constraints()) {
+        if let (Centre::Shift(shift, _), None) = (&self.centre, self.constraints()) {
             return Ok(shift.clone());
         }
         let mut gradient = self.effective_shift(watch)?.unwrap_or_else(|| memory::zeroed(self.size()));

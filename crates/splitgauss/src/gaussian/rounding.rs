@@ -2,7 +2,8 @@
 //!
 //! Pivots do not tell: Cholesky often factors a singular Laplacian.
 
-use super::Method;
+use std::fmt::Display;
+
 use super::system::System;
 use crate::factor::Factor;
 use crate::runtime::Watch;
@@ -60,15 +61,20 @@ pub(super) fn check_definite(energy: f64) -> Result<()> {
 }
 
 /// Passes on a `loss` that leaves some of `tol` for truncation.
-pub(super) fn check_within(loss: f64, tol: f64, method: Method) -> Result<f64> {
+pub(crate) fn check_within(loss: f64, tol: f64, method: impl Display) -> Result<f64> {
     if loss < 0.9 * tol {
         return Ok(loss);
     }
-    let remedy = if loss < 0.5 { format!("tol={:.1e} can be had", 1.25 * loss) } else { "no tol can be had".into() };
     Err(Error::Convergence(format!(
         "the precision is so ill-conditioned that rounding in {method} changes variances by {loss:.1e}, \
-         which is too much for tol={tol:e}; {remedy}"
+         which is too much for tol={tol:e}; {}",
+        attainable(loss)
     )))
+}
+
+/// The advice that ends an error about `loss`.
+pub(super) fn attainable(loss: f64) -> String {
+    if loss < 0.5 { format!("tol={:.1e} can be had", 1.25 * loss) } else { "no tol can be had".into() }
 }
 
 /// ‖L⁻¹AL⁻ᵀ − I‖ by power steps from the slowest vector, with A's product in extended precision.

@@ -26,7 +26,7 @@ const MISS: f64 = 0.03;
 const TUNING_SHARE: f64 = 1e-2;
 
 pub(super) fn route(scheme: &Scheme, system: &System, scratch: &Scratch) -> Result<Route> {
-    let loaded = Loaded::new(&adapted(scheme, system, scratch)?, &system.matrix, scratch)?;
+    let loaded = Loaded::new(&adapted(scheme, system.interior(), scratch)?, &system.matrix, scratch)?;
     loaded.check_converges(scratch)?;
     let (mut levels, mut sweeps) = (loaded.levels, None);
     let cycle = match (loaded.cycle, loaded.preconditioner) {

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Method;
+use super::border::Hubs;
 use super::kriging::Rooted;
 use super::null_space::{NullRows, span_of, untouched_by_rows};
 use super::precision::{Precision, probe};
@@ -69,6 +70,8 @@ pub(super) struct System {
     both: Option<Span>,
     /// The shortest x that meets the constraints, unless that is zero.
     pub origin: Option<Vec<f64>>,
+    /// A few unknowns that tie otherwise separate conditions together, if there are such. The matrix is then theirs.
+    pub hubs: Option<Box<Hubs>>,
 }
 
 impl Deref for System {
@@ -81,6 +84,19 @@ impl Deref for System {
 
 impl System {
     pub fn new(description: Description, watch: &Watch) -> Result<Self> {
+        let mut system = Self::undivided(description, watch)?;
+        system.hubs = Hubs::of(&system, watch)?.map(Box::new);
+        system.matrix = system.interior().matrix.clone();
+        Ok(system)
+    }
+
+    /// The system that is swept or factored: this one, with any hubs held at zero.
+    pub fn interior(&self) -> &Self {
+        self.hubs.as_ref().map_or(self, |hubs| &hubs.interior)
+    }
+
+    /// The system with no search for hubs.
+    pub fn undivided(description: Description, watch: &Watch) -> Result<Self> {
         let (mut precision, mut null) = (description.precision.clone(), description.null.clone());
         check_zero_rows(&precision, &null, watch)?;
         let (mut is_fixed, mut constraints, mut origin) = (Vec::new(), None, None);
@@ -112,7 +128,20 @@ impl System {
         let left_flat = span_of(flat_rows.as_ref(), watch)?;
         let both = constraints.as_ref().zip(left_flat.as_ref()).and_then(|(a, b)| stack(Some(&a.rows), Some(&b.rows)));
         let (both, matrix) = (span_of(both.as_ref(), watch)?, swept(&precision, null.is_some()));
-        Ok(Self { description, precision, matrix, is_fixed, null, constraints, rows, touch, left_flat, both, origin })
+        Ok(Self {
+            description,
+            precision,
+            matrix,
+            is_fixed,
+            null,
+            constraints,
+            rows,
+            touch,
+            left_flat,
+            both,
+            origin,
+            hubs: None,
+        })
     }
 
     /// Whether this is just N(0, A⁻¹) for one sparse matrix.
@@ -159,6 +188,9 @@ impl System {
     ///
     /// One diagonal entry is doubled for each null vector. That changes a draw only along the null space.
     pub fn pinned(&self, watch: &Watch) -> Result<(Arc<Symmetric>, f64)> {
+        if let Some(hubs) = &self.hubs {
+            return hubs.interior.pinned(watch);
+        }
         let Some(null) = &self.null else {
             return Ok((self.matrix.clone(), 0.0));
         };

@@ -45,9 +45,10 @@ impl Gaussian {
             (options.method, options.splitting) = (Method::Auto, None);
         }
         let mut shift = transpose_times(tilt.design, tilt.pulls);
+        let mut description = Description { spectrum: None, ..self.conditioned_description() };
+        let parts = description.rooted.as_ref().and_then(|_| self.parts_with(&shift));
         self.effective_shift(watch)?.inspect(|own| add(&mut shift, 1.0, own));
         check_vectors("the shift that the likelihood gives", &shift, self.size())?;
-        let mut description = Description { spectrum: None, ..self.conditioned_description() };
         let positive = tilt.weights.iter().map(|weight| weight.max(0.0)).collect();
         description.add_observations(Design::Sparse(tilt.design.clone()), positive, watch)?;
         if tilt.weights.iter().any(|&weight| weight < 0.0) {
@@ -55,7 +56,7 @@ impl Gaussian {
         }
         let system = Arc::new(System::new(description, watch)?);
         let reuse = like.map_or(Ok(Reuse::Nothing), |like| Reuse::from_parent(like, &system, &options))?;
-        Ok(Self::assemble(system, Centre::Shift(Arc::new(shift)), options, reuse))
+        Ok(Self::assemble(system, Centre::Shift(Arc::new(shift), parts), options, reuse))
     }
 }
 

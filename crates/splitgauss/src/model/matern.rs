@@ -6,6 +6,7 @@ use std::f64::consts::PI;
 use std::sync::Arc;
 
 use super::prior::{Prior, loaded};
+use super::rough::Lattice;
 use super::{Anisotropy, Domain, Elements, check_positive, precision_of};
 use crate::Result;
 use crate::backend::{Block, Scratch};
@@ -18,6 +19,9 @@ use crate::sparse::Csr;
 use crate::splitting::{Cycle, Input, Preconditioner};
 
 /// The Matérn field with smoothness ν = `alpha` − d/2, deviation `sd`, and `range` = √(8ν)/κ. See [`Matern`].
+///
+/// With `alpha` = 1 in two or three dimensions, ν ≤ 0 and the field exists only at the nodes. Then `range` = 2/κ, as
+/// for ν = ½, and `sd` is the deviation at a node of typical size, far from the boundary.
 pub fn matern(
     domain: &dyn Domain,
     range: f64,
@@ -37,22 +41,19 @@ pub struct Matern {
     elements: Arc<Elements>,
     /// G (C⁻¹G)ᵏ for k from 1 to α − 1, with rows in the order of the tour. The pattern of each holds those before it.
     powers: Vec<Csr>,
+    /// What gives the field its variance, where ν ≤ 0 and the continuum gives it none.
+    lattice: Option<Lattice>,
 }
 
 impl Matern {
-    /// Checks that `alpha` is from 1 to 3 and gives a finite variance, and assembles the matrices.
+    /// Checks that `alpha` is from 1 to 3 , and assembles the matrices.
     pub fn new(domain: &dyn Domain, alpha: usize, anisotropy: &Anisotropy, runtime: &Runtime) -> Result<Self> {
         let dimension = domain.dimension();
         require!((1..=3).contains(&alpha), "alpha must be 1, 2 or 3, not {alpha}");
-        require!(
-            2 * alpha > dimension,
-            "alpha = {alpha} in {dimension} dimensions gives smoothness nu = {}, and so neither a range nor a finite \
-             sd; use alpha = 2 or 3, or give Gaussian the precision kappa^2 mass + stiffness",
-            alpha as f64 - dimension as f64 / 2.0
-        );
         let elements = Arc::new(domain.elements(anisotropy, runtime)?);
         let powers = runtime.run(|watch| powers(&elements, alpha, dimension, watch))?;
-        Ok(Self { dimension, elements, powers })
+        let lattice = (2 * alpha <= dimension).then(|| Lattice::like(&elements, dimension));
+        Ok(Self { dimension, elements, powers, lattice })
     }
 
     /// The smoothness ν.
@@ -113,7 +114,10 @@ impl Matern {
     /// 1/κ², and the c that gives the field on an unbounded domain its deviation.
     fn coefficients(&self, range: f64, sd: f64) -> Result<(f64, f64)> {
         check_positive("range", range)?;
-        let length_squared = range * range / (8.0 * self.smoothness());
+        let length_squared = range * range / (8.0 * self.smoothness().max(0.5));
+        if let Some(lattice) = &self.lattice {
+            return Ok((length_squared, precision_of(sd)? * lattice.variance(length_squared)));
+        }
         let volume = (4.0 * PI * length_squared).sqrt().powi(self.dimension as i32);
         Ok((length_squared, precision_of(sd)? * gamma(self.smoothness()) / gamma(self.alpha() as f64) / volume))
     }

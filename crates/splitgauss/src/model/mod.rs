@@ -24,6 +24,7 @@ pub mod likelihood;
 mod matern;
 mod posterior;
 mod prior;
+mod rough;
 mod series;
 mod stack;
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::backend::{Block, Scratch};
 use crate::factor::Factor;
-use crate::gaussian::{Builder, Gaussian, LoadedRoot, Method, NullSpace, Options, Report, Root, SummarySpec};
+use crate::gaussian::{
+    Builder, Gaussian, LoadedRoot, Method, NullSpace, Options, Report, Root, SummarySpec, check_within,
+};
 use crate::noise::Noise;
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Order};
@@ -65,8 +67,28 @@ impl Prior {
 
     /// The prior that a Gaussian is, but for its mean and its constraints.
     pub(super) fn of(gaussian: &Gaussian) -> Result<Self> {
-        let precision = Csr::clone(gaussian.precision().matrix()?);
-        Ok(Self { precision, null_space: gaussian.null_space(), root: gaussian.root().cloned() })
+        let precision = gaussian.precision().entries().ok_or_else(|| {
+            Error::Input(
+                "kron needs each part's entries: not an operator, nor dense observations of a large part".into(),
+            )
+        })?;
+        Ok(Self {
+            precision: precision.into_owned(),
+            null_space: gaussian.null_space(),
+            root: gaussian.root().cloned(),
+        })
+    }
+
+    /// As [`Prior::of`], leaving dense observations aside too.
+    pub(super) fn of_sparse_part(gaussian: &Gaussian) -> Result<Self> {
+        let whole = gaussian.precision();
+        let sparse = whole.sparse().filter(|_| whole.matrix_free().is_empty());
+        let sparse = sparse.ok_or_else(|| Error::Input("stack needs each part's entries, not an operator".into()))?;
+        Ok(Self {
+            precision: Csr::clone(sparse),
+            null_space: gaussian.given_null_space(),
+            root: gaussian.root().cloned(),
+        })
     }
 
     pub(super) fn size(&self) -> usize {
@@ -165,13 +187,6 @@ pub(super) fn loaded(
     error: f64,
     options: &Options,
 ) -> Result<Option<LoadedRoot>> {
-    if error <= options.tol {
-        return Ok(Some(LoadedRoot { order, covariance: Arc::new(covariance), method, error }));
-    }
-    let remedy = if error < 0.5 { format!("tol={:.1e} can be had", 2.0 * error) } else { "no tol can be had".into() };
-    Err(Error::Convergence(format!(
-        "the field is so smooth that, even through its square root, rounding changes variances by {error:.1e}, which \
-         is over tol={:e}; {remedy}",
-        options.tol
-    )))
+    check_within(error, options.tol, "its square root")?;
+    Ok(Some(LoadedRoot { order, covariance: Arc::new(covariance), method, error }))
 }

@@ -12,30 +12,42 @@ use crate::noise::Noise;
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Order};
 
-/// The joint Gaussian of independent `parts`, whose unknowns follow each other. Each keeps its mean, its null space
-/// and its constraints.
+/// The joint Gaussian of independent `parts`, whose unknowns follow each other. Each keeps its mean, its null space,
+/// its observations and its constraints.
 pub fn stack(parts: &[&Gaussian], options: &Options) -> Result<Gaussian> {
-    let prior =
-        options.runtime.run(|_| Prior::stack(parts.iter().map(|part| Prior::of(part)).collect::<Result<_>>()?))?;
-    let (mut mean, mut columns, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    let mut mean = Vec::new();
     for part in parts {
-        if let Some((matrix, given)) = part.constraints() {
-            columns.push((mean.len(), matrix.transpose()));
-            values.extend(given);
-        }
         match (part.given_mean(), part.shift()) {
             (Some(known), _) => mean.extend(known),
             (None, Some(_)) => mean.extend(part.mean()?),
             (None, None) => mean.resize(mean.len() + part.size(), 0.0),
         }
     }
-    let (n, is_centred) = (mean.len(), mean.iter().all(|&value| value == 0.0));
-    let gaussian = prior.builder(options).mean((!is_centred).then_some(mean)).build_lazily()?;
-    if columns.is_empty() {
-        return Ok(gaussian);
+    let (prior, dense, constraints) = options.runtime.run(|_| {
+        let prior = Prior::stack(parts.iter().map(|part| Prior::of_sparse_part(part)).collect::<Result<_>>()?)?;
+        let dense = placed(parts, |part| part.precision().low_rank()).map(|rows| (rows.apply(&mean), rows));
+        Ok((prior, dense, placed(parts, |part| part.constraints().map(|given| given.0))))
+    })?;
+    let is_centred = mean.iter().all(|&value| value == 0.0);
+    let mut joint = prior.builder(options).mean((!is_centred).then_some(mean)).build_lazily()?;
+    // Data that equal what the mean predicts leave it where it is.
+    if let Some((predicted, rows)) = dense {
+        joint = joint.observe(rows, &predicted, &[1.0])?;
     }
-    let placed: Vec<_> = columns.iter().map(|(first, matrix)| (*first, matrix)).collect();
-    gaussian.constrain(options.runtime.run(|_| Ok(join(&placed, n).transpose()))?, &values)
+    let values: Vec<f64> =
+        parts.iter().filter_map(|part| part.constraints()).flat_map(|given| given.1).copied().collect();
+    constraints.map_or(Ok(joint.clone()), |rows| joint.constrain(rows, &values))
+}
+
+/// The `rows` that any of `parts` have, each on its own part's unknowns.
+fn placed(parts: &[&Gaussian], rows: fn(&Gaussian) -> Option<&Csr>) -> Option<Csr> {
+    let (mut n, mut columns) = (0, Vec::new());
+    for part in parts {
+        columns.extend(rows(part).map(|rows| (n, rows.transpose())));
+        n += part.size();
+    }
+    let blocks: Vec<_> = columns.iter().map(|(first, matrix)| (*first, matrix)).collect();
+    (!blocks.is_empty()).then(|| join(&blocks, n).transpose())
 }
 
 impl Prior {

@@ -10,6 +10,9 @@ const MOST_ROWS: usize = i32::MAX as usize;
 /// Rows that one thread takes at a time in a cheap loop.
 pub(super) const ROW_CHUNK: usize = 8192;
 
+/// Entries that one thread checks at a time.
+const TRIPLET_CHUNK: usize = 1 << 18;
+
 /// An integer type in which a caller may hold indices.
 pub trait Index: Copy + Sync + std::fmt::Display + TryInto<usize> {}
 impl<I: Copy + Sync + std::fmt::Display + TryInto<usize>> Index for I {}
@@ -76,7 +79,15 @@ impl Csr {
         );
         memory::ensure_fits(24.0 * shape.0 as f64 + 24.0 * count as f64, "the matrix")?;
         let index = |i: I| i.try_into().unwrap_or(usize::MAX);
-        if let Some(k) = (0..count).find(|&k| index(rows[k]) >= shape.0 || index(columns[k]) >= shape.1) {
+        let is_outside = |k: usize| (index(rows[k]) >= shape.0) | (index(columns[k]) >= shape.1);
+        let first_outside = |first: usize| {
+            let mut run = first..count.min(first + TRIPLET_CHUNK);
+            // A pass with no early exit is vectorised.
+            run.clone().fold(false, |any, k| any | is_outside(k)).then(|| run.find(|&k| is_outside(k))).flatten()
+        };
+        if let Some(k) =
+            tasks::map((0..count).step_by(TRIPLET_CHUNK).collect(), first_outside).into_iter().flatten().next()
+        {
             require!(false, "entry ({}, {}) is outside a {} x {} matrix", rows[k], columns[k], shape.0, shape.1);
         }
         let entries =
@@ -167,6 +178,11 @@ impl Csr {
     /// The value of each stored entry.
     pub fn values(&self) -> &[f64] {
         &self.values
+    }
+
+    /// [`Csr::starts`], [`Csr::columns`] and [`Csr::values`], with no copy.
+    pub fn into_arrays(self) -> (Vec<usize>, Vec<u32>, Vec<f64>) {
+        (self.starts, self.columns, self.values)
     }
 
     /// The values, to be changed on the same pattern.

@@ -35,7 +35,18 @@ fn cases(method: Method) -> Vec<(&'static str, Gaussian)> {
         ("all at once", averaged.constrain(random_rows(3, 229, 6), &[0.0]).unwrap()),
         ("low rank", averaged),
         ("intrinsic", intrinsic),
+        ("shared intercept", shared_intercept(method)),
     ]
+}
+
+/// Pairs that each sum to zero, and a path that does too, all observed with one flat intercept.
+fn shared_intercept(method: Method) -> Gaussian {
+    let (pairs, n) = (130, 301);
+    let edges = (0..pairs).map(|k| (2 * k, 2 * k + 1, 1.0)).chain((2 * pairs..n - 2).map(|at| (at, at + 1, 30.0)));
+    let prior = Gaussian::builder(laplacian(n, edges, 0.0)).null_space(NullSpace::Components).method(method);
+    let design = Csr::from_entries((n - 1, n), (0..n - 1).flat_map(|at| [(at, at, 1.0), (at, n - 1, 1.0)])).unwrap();
+    let sums = Csr::from_entries((pairs + 1, n), (0..n - 1).map(|at| (pairs.min(at / 2), at, 1.0))).unwrap();
+    prior.build_lazily().unwrap().observe(design, &vec![1.0; n - 1], &[2.0]).unwrap().constrain(sums, &[0.0]).unwrap()
 }
 
 /// The pseudo-inverse of a symmetric matrix.

@@ -6,17 +6,48 @@ use std::sync::Arc;
 use super::HostBlock;
 use super::lanes::{Entries, Lanes, RowKernel, Rows};
 use super::storage::pairwise;
-use crate::backend::{Block, Matrix, Scalars};
+use crate::Result;
+use crate::backend::{Block, MOST_COLUMNS, Matrix, Scalars, Scratch};
+use crate::runtime::tasks;
 use crate::sparse::Csr;
 
 /// Entries that one task takes.
 const TASK_ENTRIES: usize = 1 << 15;
+
+const STRIP_ROWS: usize = 128;
 
 pub(super) struct HostMatrix(pub Arc<dyn AsRef<Csr> + Send + Sync>);
 
 impl Matrix for HostMatrix {
     fn apply(&self, x: &Block, y: &mut Block) {
         multiply(&[(*self.0).as_ref()], None, x, y);
+    }
+
+    fn add_misfit_squares(
+        &self,
+        x: &Block,
+        target: &Block,
+        columns: usize,
+        sums: &mut [f64],
+        _: &Scratch,
+    ) -> Result<()> {
+        let (matrix, width, simd) = ((*self.0).as_ref(), x.width(), x.storage::<HostBlock>().simd());
+        let (x, target) = (HostBlock::shaped(x, matrix.cols(), width), HostBlock::shaped(target, matrix.rows(), width));
+        // A strip of the product is squared while it is in cache, and is never written out.
+        tasks::for_each_chunk(&mut sums[..matrix.rows()], 32 * STRIP_ROWS, &|first, sums| {
+            let mut strip = [0.0; STRIP_ROWS * MOST_COLUMNS];
+            for (first, sums) in (first..).step_by(STRIP_ROWS).zip(sums.chunks_mut(STRIP_ROWS)) {
+                let (rows, out) = (first..first + sums.len(), &mut strip[..sums.len() * width]);
+                Product { parts: &[matrix], diagonal: None, x, rows, out }.dispatch(simd, width);
+                out.iter_mut()
+                    .zip(&target[first * width..])
+                    .for_each(|(value, target)| *value = (target - *value).powi(2));
+                sums.iter_mut()
+                    .zip(out.chunks_exact(width))
+                    .for_each(|(sum, row)| *sum += row[..columns].iter().sum::<f64>());
+            }
+        });
+        Ok(())
     }
 }
 

@@ -16,13 +16,16 @@ const PASSES: [f64; 5] = [0.3, 1e-2, 1e-4, 1e-7, UNTOUCHED];
 /// An entry of a null vector is no rounding if, in its unknown's own units, it is this share of the largest.
 const FULL_SIZED: f64 = 1e-4;
 
-/// Combinations of the null vectors, as rows of coefficients. Together they are orthonormal.
+/// A direction with more coefficients than this is not rotated against one with far fewer.
+const LONG: usize = 64;
+
+/// Combinations of the null vectors, as rows of unit length. They are orthogonal too, unless one is [`LONG`].
 pub(in crate::gaussian) struct Touch {
     /// For each determined direction, the row that determines it. No earlier pivot meets that direction.
     pub pivots: Vec<u32>,
     /// The flat directions.
     pub untouched: Csr,
-    /// log |det| of the pivots' products with the determined directions.
+    /// log |det| of the pivots' products with the determined directions, less that of all the combinations.
     pub log_determinant: f64,
     touched: Csr,
     products: Csr,
@@ -54,15 +57,16 @@ impl Touch {
                 basis.meet(entries(row), &mut met);
                 if met.iter().any(|&(_, value, size)| value.abs() > threshold * size) {
                     watch.check()?;
-                    let (direction, product) = basis.rotate_out(&met);
+                    let (direction, product) = basis.eliminate(&met).unwrap_or_else(|| basis.rotate_out(&met));
                     pivots.push(row as u32);
                     touched.push(direction);
                     log_determinant += product.abs().ln();
                 }
             }
         }
-        basis.vectors.retain(|vector| !vector.is_empty());
-        let (untouched, touched) = (from_lists(count, &basis.vectors), from_lists(count, &touched));
+        let flat: Vec<List> =
+            (0..basis.vectors.len()).map(|at| basis.take(at)).filter(|list| !list.is_empty()).collect();
+        let (untouched, touched) = (from_lists(count, &flat), from_lists(count, &touched));
         Ok(Self { products: super::pick_rows(&products, &pivots), pivots, untouched, log_determinant, touched })
     }
 
@@ -102,6 +106,8 @@ fn entry_sizes(null: &Csr, diagonal: &[f64]) -> Csr {
 /// The directions that are still flat. One that has been rotated away is left empty.
 struct Basis {
     vectors: Vec<List>,
+    /// What each vector's stored entries are to be multiplied by.
+    scales: Vec<f64>,
     /// For each coefficient, the vectors that have it, with its value there.
     holders: Vec<List>,
 }
@@ -109,7 +115,11 @@ struct Basis {
 impl Basis {
     fn new(count: usize) -> Self {
         let vectors: Vec<List> = (0..count as u32).map(|at| vec![(at, 1.0)]).collect();
-        Self { holders: vectors.clone(), vectors }
+        Self { holders: vectors.clone(), vectors, scales: vec![1.0; count] }
+    }
+
+    fn take(&mut self, vector: usize) -> List {
+        combine(self.scales[vector], &std::mem::take(&mut self.vectors[vector]), 0.0, &List::new())
     }
 
     /// Sets `met` to (vector, product, size without cancellation) for each vector that a row meets.
@@ -118,7 +128,8 @@ impl Basis {
         met.clear();
         for (at, value, size) in row {
             self.holders[at].retain(|holder| !self.vectors[holder.0 as usize].is_empty());
-            met.extend(self.holders[at].iter().map(|&(vector, entry)| (vector, value * entry, size)));
+            let product = |&(vector, entry): &(u32, f64)| (vector, value * entry * self.scales[vector as usize], size);
+            met.extend(self.holders[at].iter().map(product));
         }
         met.sort_by_key(|meeting| meeting.0);
         met.dedup_by(|next, first| {
@@ -131,10 +142,37 @@ impl Basis {
         met.retain(|&(_, value, size)| value.abs() > 8.0 * f64::EPSILON * size);
     }
 
+    /// Gives up a short vector of `met` as it is, and adds to the others what blinds them to the row.
+    ///
+    /// A flat intercept meets thousands of components in turn, and rotations would rewrite its whole vector each time.
+    fn eliminate(&mut self, met: &[(u32, f64, f64)]) -> Option<(List, f64)> {
+        let length = |vector: u32| self.vectors[vector as usize].len();
+        let longest = met.iter().map(|meeting| length(meeting.0)).max().filter(|&longest| longest > LONG)?;
+        let short = met.iter().filter(|meeting| LONG / 8 * length(meeting.0) <= longest);
+        let &(chosen, product, _) = short.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
+        let is_safe = |&(vector, other, _): &(u32, f64, f64)| {
+            other.abs() <= 10.0 * product.abs() && self.scales[vector as usize] > 1e-100
+        };
+        if met.len() > LONG || !met.iter().all(is_safe) {
+            return None;
+        }
+        let (direction, mut volume) = (self.take(chosen as usize), product);
+        for &(vector, other, _) in met.iter().filter(|meeting| meeting.0 != chosen) {
+            let (share, scale) = (-other / product, &mut self.scales[vector as usize]);
+            for &(at, value) in &direction {
+                self.vectors[vector as usize].push((at, share * value / *scale));
+                self.holders[at as usize].push((vector, share * value / *scale));
+            }
+            *scale /= share.hypot(1.0);
+            volume *= share.hypot(1.0);
+        }
+        Some((direction, volume))
+    }
+
     /// Rotates the vectors in `met` until the row meets one only, and gives that one up with its product.
     fn rotate_out(&mut self, met: &[(u32, f64, f64)]) -> (List, f64) {
         if let [(vector, product, _)] = *met {
-            return (std::mem::take(&mut self.vectors[vector as usize]), product);
+            return (self.take(vector as usize), product);
         }
         let (left, right) = met.split_at(met.len() / 2);
         let ((first, a), (second, b)) = (self.rotate_out(left), self.rotate_out(right));
@@ -142,6 +180,7 @@ impl Basis {
         let flat = combine(-b / length, &first, a / length, &second);
         flat.iter().for_each(|&(at, value)| self.holders[at as usize].push((self.vectors.len() as u32, value)));
         self.vectors.push(flat);
+        self.scales.push(1.0);
         (combine(a / length, &first, b / length, &second), length)
     }
 }

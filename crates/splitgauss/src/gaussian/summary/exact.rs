@@ -1,5 +1,6 @@
 //! Exact variances. The covariance C is the factor's inverse V, changed along the null space and the conditioning rows.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{add_along_span, add_products, identity, independent_groups};
@@ -45,15 +46,15 @@ pub(super) fn by_inversion(
     design: Option<&Csr>,
     watch: &Watch,
 ) -> Result<Option<Vec<f64>>> {
-    let (system, route) = (&*gaussian.system, &prepared.engine.route);
+    let (system, route) = (gaussian.system.interior(), &prepared.engine.route);
     let (Some(factor), Some(bare)) = (&route.factor, &route.action.bare) else {
         unreachable!("only a factored Gaussian is inverted");
     };
     if design.is_none() && system.is_plain() {
         return Ok(Some(factor.selected_inverse(watch)?.diagonal()));
     }
-    let design =
-        design.map_or_else(|| system.on_free_unknowns(&identity(system.size())), |rows| system.on_free_unknowns(rows));
+    let whole = design.map_or_else(|| Cow::Owned(identity(system.size())), Cow::Borrowed);
+    let design = system.on_free_unknowns(&whole);
     let unconditioned = under_factor(system, factor, &design, watch)?;
     if system.is_plain() {
         return Ok(Some(unconditioned));
@@ -78,16 +79,21 @@ pub(super) fn by_inversion(
     }
     if let Some(null) = &system.null {
         add_along_span((&mut variances, 1.0), &design, (null, &groups), |x| {
-            let mut difference = times(&*route.action.preconditioner, x.clone())?;
+            let mut difference = times(&*route.action.interior().preconditioner, x.clone())?;
             add(&mut difference, -1.0, &times(&**bare, x)?);
             Ok(difference)
         })?;
+    }
+    let design = gaussian.system.on_free_unknowns(&whole);
+    for direction in route.action.border.iter().flat_map(|border| &border.directions) {
+        let seen = design.apply(direction);
+        add_products(&mut variances, 1.0, &seen, &seen);
     }
     // A variance that has shrunk to near the rounding of what it was is either zero, or needs a solve of its own.
     let is_lost = |&row: &usize| 8.0 * f64::EPSILON * unconditioned[row] > gaussian.options.tol * variances[row];
     let (lost, mut unknown): (Vec<usize>, Vec<u32>) = ((0..variances.len()).filter(is_lost).collect(), Vec::new());
     let mut free = probe(system.size(), 0);
-    system.removed().inspect(|removed| removed.project(&mut free));
+    gaussian.system.removed().inspect(|removed| removed.project(&mut free));
     for (row, seen) in lost.iter().map(|&row| (row, design.entries(row).map(|(at, b)| b * free[at]).sum::<f64>())) {
         variances[row] = 0.0;
         if seen.abs() > DETERMINED * design.row(row).1.iter().map(|b| b.abs()).sum::<f64>() {

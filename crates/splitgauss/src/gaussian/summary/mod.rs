@@ -5,6 +5,8 @@ mod streamed;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+pub use streamed::Estimator;
+
 use super::subspace::{Groups, Span};
 use super::system::System;
 use super::{Design, Gaussian, Method};
@@ -55,6 +57,36 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// From each variance, and the part of it that was sampled.
+    fn estimated(mean: Vec<f64>, parts: impl Iterator<Item = (f64, f64)>, draws: u64) -> Self {
+        // The sampled part is a mean of squared normals, so its relative error is √(2/draws).
+        let share = (2.0 * draws as f64).sqrt().recip();
+        let with_error = |(sd, sampled): (f64, f64)| (sd, if sd > 0.0 { share * sampled / sd } else { 0.0 });
+        let (sd, sd_error) = parts.map(|(variance, sampled)| with_error((variance.sqrt(), sampled))).unzip();
+        Self { mean, sd, sd_error, draws }
+    }
+
+    /// The summary from all the draws of `shards`, which summarise one thing by separate draws. An exact one stands.
+    pub fn merge(shards: &[Self]) -> Result<Self> {
+        require!(!shards.is_empty(), "there are no summaries to merge");
+        let count = shards[0].mean.len();
+        let fits = |shard: &Self| [&shard.mean, &shard.sd, &shard.sd_error].iter().all(|column| column.len() == count);
+        require!(shards.iter().all(fits), "summaries of different lengths cannot be merged");
+        if let Some(exact) = shards.iter().find(|shard| shard.draws == 0) {
+            return Ok(exact.clone());
+        }
+        let draws = shards.iter().fold(0u64, |sum, shard| sum.saturating_add(shard.draws));
+        let mut parts = vec![(0.0, 0.0); count];
+        for shard in shards {
+            let (weight, root) = (shard.draws as f64 / draws as f64, (2.0 * shard.draws as f64).sqrt());
+            for ((variance, sampled), (sd, error)) in parts.iter_mut().zip(shard.sd.iter().zip(&shard.sd_error)) {
+                *variance += weight * sd * sd;
+                *sampled += weight * root * sd * error;
+            }
+        }
+        Ok(Self::estimated(shards[0].mean.clone(), parts.into_iter(), draws))
+    }
+
     /// Each marginal's probability of exceeding `level`.
     pub fn exceedance(&self, level: f64) -> Result<Vec<f64>> {
         require!(!level.is_nan(), "a level to exceed is NaN");
@@ -89,22 +121,30 @@ impl Gaussian {
     ///
     /// [`Method::Auto`] also makes a factor, or solves for each row, where that costs little beside the draws.
     pub fn summary(&self, spec: SummarySpec) -> Result<Summary> {
-        let of = spec.of.map(|design| design.checked("the map to summarise", self.size()));
-        let spec = SummarySpec { of: of.transpose()?, ..spec };
-        require!(spec.draws > 0, "a summary needs at least 1 draw");
-        let mean =
-            self.run(|prepared, _| spec.of.as_ref().map_or(Ok(prepared.mean.to_vec()), |of| of.apply(&prepared.mean)))?;
-        let exact = if mean.is_empty() { Some(Vec::new()) } else { self.exact_variances(&spec)? };
-        if let Some(variances) = exact {
-            let sd = variances.iter().map(|variance| variance.max(0.0).sqrt()).collect();
-            return Ok(Summary { sd_error: vec![0.0; mean.len()], mean, sd, draws: 0 });
+        match self.exact_summary(&spec)? {
+            Some(exact) => Ok(exact),
+            None => self.estimator(spec.of)?.summary(spec.draws, spec.stream, spec.start),
         }
-        let (known, sampled) = self.run(|prepared, watch| streamed::variances(self, prepared, &spec, watch))?;
-        let sd: Vec<f64> = known.iter().zip(&sampled).map(|(known, sampled)| (known + sampled).sqrt()).collect();
-        // The sampled part is a mean of squared normals, so its relative error is √(2/draws).
-        let share = (2.0 * spec.draws as f64).sqrt().recip();
-        let sd_error = sd.iter().zip(&sampled).map(|(&sd, sampled)| if sd > 0.0 { share * sampled / sd } else { 0.0 });
-        Ok(Summary { mean, sd_error: sd_error.collect(), sd, draws: spec.draws })
+    }
+
+    /// [`Gaussian::summary`] where that is exact, and nothing where it would draw.
+    pub fn exact_summary(&self, spec: &SummarySpec) -> Result<Option<Summary>> {
+        require!(spec.draws > 0, "a summary needs at least 1 draw");
+        let (of, mean) = self.mean_of(spec.of.clone())?;
+        let spec = SummarySpec { of, ..*spec };
+        let variances = if mean.is_empty() { Some(Vec::new()) } else { self.exact_variances(&spec)? };
+        Ok(variances.map(|variances| {
+            let sd = variances.iter().map(|variance| variance.max(0.0).sqrt()).collect();
+            Summary { sd_error: vec![0.0; mean.len()], mean, sd, draws: 0 }
+        }))
+    }
+
+    /// The checked map, and its mean.
+    fn mean_of(&self, of: Option<Design>) -> Result<(Option<Design>, Vec<f64>)> {
+        let of = of.map(|design| design.checked("the map to summarise", self.size())).transpose()?;
+        let mean =
+            self.run(|prepared, _| of.as_ref().map_or(Ok(prepared.mean.to_vec()), |of| of.apply(&prepared.mean)))?;
+        Ok((of, mean))
     }
 
     /// The variances that [`Gaussian::summary`] would find exactly, or nothing where it would draw.

@@ -10,17 +10,20 @@
 //! and only E u² is sampled. h = D⁻¹b is their estimator. Here h is the best vector in the span of D⁻¹b and
 //! D⁻¹AD⁻¹b, which on a 3-D lattice needs a third of the draws.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
-use super::{SummarySpec, add_along_span, add_products, identity, independent_groups};
+use super::{Summary, add_along_span, add_products, identity, independent_groups};
 use crate::Result;
 use crate::backend::{Block, Scratch};
+use crate::error::require;
 use crate::gaussian::draws::{Batches, check_range};
-use crate::gaussian::loaded::Map;
+use crate::gaussian::loaded::{Map, Projector};
 use crate::gaussian::precision::{add, transpose_times};
 use crate::gaussian::system::System;
 use crate::gaussian::{Design, Gaussian, Prepared};
-use crate::noise::Noise;
+use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Order, Symmetric};
 
@@ -29,68 +32,119 @@ const MOST_WORK: usize = 4096;
 /// h is left out where the subspace holds under this share of its energy, since that is then mostly rounding.
 const LEAST_ENERGY: f64 = 1e-8;
 
-/// The known and the sampled part of each variance.
-pub(super) fn variances(
-    gaussian: &Gaussian,
-    prepared: &Prepared,
-    spec: &SummarySpec,
-    watch: &Watch,
-) -> Result<(Vec<f64>, Vec<f64>)> {
-    check_range(spec.start, spec.draws)?;
-    let (system, engine, backend) = (&*gaussian.system, &prepared.engine, &*gaussian.options.backend);
-    let (n, order, action) = (system.size(), &engine.route.order, &engine.route.action);
-    // A root's draws are accurate where products with the precision are not.
-    let has_entries =
-        !(system.is_matrix_free() || engine.route.is_root || matches!(spec.of, Some(Design::MatrixFree(_))));
-    let rows = if let Some(Design::Sparse(rows)) = &spec.of { Some(rows) } else { None };
-    let count = spec.of.as_ref().map_or(n, Design::rows);
-    // Rows for the unknowns themselves follow the route's order, which keeps neighbours close in memory.
-    let row_order = if spec.of.is_none() { order } else { &Order::NATURAL };
-    let load = |rows: &Csr| Map::new(backend, rows.renumber(row_order, order));
-    let (mut known, mut control) = (vec![0.0; count], None);
-    if has_entries {
-        watch.begin("conditioning on neighbours", 0);
-        let design = system.on_free_unknowns(&rows.cloned().unwrap_or_else(|| identity(n)));
-        let (weights, explained) = best_weights(system, &design, watch)?;
-        (known, control) = (explained, Some(load(&weights)?));
-    }
-    let design = rows.map(load).transpose()?;
+/// All that summaries by draws share, for a caller who makes many and [merges](Summary::merge) them.
+pub struct Estimator {
+    gaussian: Gaussian,
+    of: Option<Design>,
+    mean: Vec<f64>,
+    /// The part of each variance that is not sampled.
+    known: Vec<f64>,
+    /// B, where it has entries.
+    design: Option<Map>,
+    /// The rows h.
+    control: Option<Map>,
+    /// P. The identity holds on any part of the subspace, so this is the interior's, whose rows do not interact.
+    projector: Option<Arc<Projector>>,
+}
 
-    let squares = |first: u64, columns: usize, scratch: &Scratch| {
-        let mut x = scratch.holding(n, columns)?;
-        engine.draw(None, Noise::new(spec.stream, first), &mut x, scratch)?;
-        let mut sums = memory::zeroed(count);
-        if let Some(Design::MatrixFree(map)) = &spec.of {
-            let mut draws = memory::zeroed(n * columns);
-            x.download(0, &mut draws, order, None);
-            map.times(&draws)?.chunks(count).for_each(|image| add_products(&mut sums, 1.0, image, image));
-            return Ok(sums);
-        }
-        let mut mapped = design.as_ref().map(|design| design.times(&x, scratch)).transpose()?;
-        if let Some(control) = &control {
-            let mut gradient = scratch.like(&x)?;
-            action.operator.apply(&x, &mut gradient, scratch)?;
-            action.projector.iter().try_for_each(|projector| projector.project(&mut gradient, scratch))?;
-            control.add_to(mapped.as_deref_mut().unwrap_or(&mut x), -1.0, &gradient, scratch)?;
-        }
-        let u: &Block = mapped.as_deref().unwrap_or(&x);
-        u.add_row_squares(columns, &mut sums);
-        Result::<_>::Ok(sums)
-    };
-    watch.begin("drawing", spec.draws);
-    let (mut batches, mut total) = (Batches::new(gaussian, prepared, watch), memory::zeroed::<f64>(count));
-    let mut spans = batches.spans(spec.draws).peekable();
-    while spans.peek().is_some() {
-        let round: Vec<_> = spans.by_ref().take(batches.scratches.len()).collect();
-        let run = |(&(first, columns), scratch): (&(u64, usize), &mut Scratch)| {
-            squares(spec.start + first, columns, scratch).inspect(|_| watch.advance(columns as u64))
-        };
-        // Batches are summed in order, so threads change no bit.
-        for sums in round.par_iter().zip(&mut batches.scratches).map(run).collect::<Result<Vec<_>>>()? {
-            add(&mut total, 1.0, &sums);
-        }
+impl Gaussian {
+    /// Prepares to summarise Bx, or x, by draws, even where [`Gaussian::summary`] would be exact.
+    pub fn estimator(&self, of: Option<Design>) -> Result<Estimator> {
+        let (of, mean) = self.mean_of(of)?;
+        self.run(|prepared, watch| {
+            let (system, route, backend) = (self.system.interior(), &prepared.engine.route, &*self.options.backend);
+            // A root's draws are accurate where products with the precision are not.
+            let has_entries = !(system.is_matrix_free() || route.is_root || matches!(of, Some(Design::MatrixFree(_))));
+            let rows = if let Some(Design::Sparse(rows)) = &of { Some(rows) } else { None };
+            let load = |rows: &Csr| Map::new(backend, rows.renumber(row_order(&of, &route.order), &route.order));
+            let (mut known, mut control) = (memory::zeroed(mean.len()), None);
+            if has_entries {
+                watch.begin("conditioning on neighbours", 0);
+                let design = system.on_free_unknowns(&rows.cloned().unwrap_or_else(|| identity(self.size())));
+                let (weights, explained) = best_weights(system, &design, watch)?;
+                (known, control) = (explained, Some(load(&weights)?));
+            }
+            let (design, projector) =
+                (rows.map(load).transpose()?, Projector::off(system.removed(), backend, &route.order)?);
+            Ok(Estimator { gaussian: self.clone(), of: of.clone(), mean, known, design, control, projector })
+        })
     }
-    Ok((known, (0..count).map(|row| total[row_order.position(row)] / spec.draws as f64).collect()))
+}
+
+/// Rows for the unknowns themselves follow the route's `order`, which keeps neighbours close in memory.
+fn row_order<'a>(of: &Option<Design>, order: &'a Order) -> &'a Order {
+    if of.is_none() { order } else { &Order::NATURAL }
+}
+
+impl Estimator {
+    /// The summary from `draws` draws of `stream`, from number `start` on.
+    pub fn summary(&self, draws: u64, stream: impl Into<Stream>, start: u64) -> Result<Summary> {
+        require!(draws > 0, "a summary needs at least 1 draw");
+        check_range(start, draws)?;
+        let (stream, count) = (stream.into(), self.mean.len());
+        self.gaussian.run(|prepared, watch| {
+            watch.begin("drawing", draws);
+            let (mut batches, mut total) =
+                (Batches::new(&self.gaussian, prepared, watch), memory::zeroed::<f64>(count));
+            let mut spans = batches.spans(draws).peekable();
+            let tally = |(first, columns): (u64, usize), sums: &mut [f64], scratch: &Scratch| {
+                self.add_squares(prepared, Noise::new(stream, start + first), columns, sums, scratch)
+                    .map(|()| watch.advance(columns as u64))
+            };
+            while spans.peek().is_some() {
+                let round: Vec<_> = spans.by_ref().take(batches.scratches.len()).collect();
+                if let [span] = round[..] {
+                    tally(span, &mut total, &batches.scratches[0])?;
+                    continue;
+                }
+                let apart = |(&span, scratch): (&(u64, usize), &mut Scratch)| {
+                    let mut sums = memory::zeroed(count);
+                    tally(span, &mut sums, scratch).map(|()| sums)
+                };
+                // Batches are summed in order, so threads change no bit.
+                for sums in round.par_iter().zip(&mut batches.scratches).map(apart).collect::<Result<Vec<_>>>()? {
+                    add(&mut total, 1.0, &sums);
+                }
+            }
+            let order = row_order(&self.of, &prepared.engine.route.order);
+            let parts = self.known.iter().enumerate().map(|(row, known)| {
+                let sampled = total[order.position(row)] / draws as f64;
+                (known + sampled, sampled)
+            });
+            Ok(Summary::estimated(self.mean.clone(), parts, draws))
+        })
+    }
+
+    /// Adds u² for a batch of draws to `sums`.
+    fn add_squares(
+        &self,
+        prepared: &Prepared,
+        noise: Noise,
+        columns: usize,
+        sums: &mut [f64],
+        scratch: &Scratch,
+    ) -> Result<()> {
+        let (n, route) = (self.gaussian.size(), &prepared.engine.route);
+        let mut x = scratch.holding(n, columns)?;
+        prepared.engine.draw(None, noise, &mut x, scratch)?;
+        if let Some(Design::MatrixFree(map)) = &self.of {
+            let (mut draws, mut squares) = (memory::zeroed(n * columns), memory::zeroed(sums.len()));
+            x.download(0, &mut draws, &route.order, None);
+            map.times(&draws)?.chunks(sums.len()).for_each(|image| add_products(&mut squares, 1.0, image, image));
+            add(sums, 1.0, &squares);
+            return Ok(());
+        }
+        let mapped = self.design.as_ref().map(|design| design.times(&x, scratch)).transpose()?;
+        let mapped: &Block = mapped.as_deref().unwrap_or(&x);
+        let Some(control) = &self.control else {
+            mapped.add_row_squares(columns, sums);
+            return Ok(());
+        };
+        let mut gradient = scratch.like(&x)?;
+        route.action.operator.apply(&x, &mut gradient, scratch)?;
+        self.projector.iter().try_for_each(|projector| projector.project(&mut gradient, scratch))?;
+        control.matrix.add_misfit_squares(&gradient, mapped, columns, sums, scratch)
+    }
 }
 
 /// h for each row b, scaled so that it explains the most, and the variance that it explains.
