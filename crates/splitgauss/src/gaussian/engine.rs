@@ -12,7 +12,7 @@ use crate::iterate::{Chebyshev, Langevin};
 use crate::noise::Noise;
 use crate::runtime::Watch;
 use crate::sparse::Symmetric;
-use crate::splitting::Input;
+
 use crate::{Error, Result};
 
 /// A reused hierarchy is given up once it takes this many times the cycles that it took when new.
@@ -282,9 +282,7 @@ impl Engine {
         start.iter_mut().try_for_each(|start| project(start))?;
         // What a cycle does along flat directions changes nothing else, so they need removing only at the end.
         match if action.gain.is_none() { &action.bare } else { &action.cycle } {
-            Some(cycle) => {
-                self.plan.chebyshev().run(&**cycle, Input { x: start.as_deref(), rhs: None }, noise, out, scratch)?
-            }
+            Some(cycle) => self.plan.chebyshev().draw(&**cycle, start.as_deref(), noise, out, scratch)?,
             None => {
                 let (operator, preconditioner) = (&*action.operator, &*action.preconditioner);
                 self.plan.langevin().run(operator, preconditioner, start.as_deref(), noise, out, scratch)?

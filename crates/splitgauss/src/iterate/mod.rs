@@ -4,6 +4,7 @@ mod cg;
 mod chebyshev;
 mod exchanged;
 mod krylov;
+mod ladder;
 mod lanczos;
 mod langevin;
 mod loaded;

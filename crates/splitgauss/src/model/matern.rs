@@ -262,7 +262,7 @@ impl Preconditioner for Solves {
             rhs.add_noise(None, noise);
             rhs.scale_rows(&self.root_mass);
         } else {
-            self.draw.run(&*self.cycle, Input::default(), noise, &mut rhs, scratch)?;
+            self.draw.draw(&*self.cycle, None, noise, &mut rhs, scratch)?;
             rhs.scale_rows(&self.mass);
         }
         self.solve(&rhs, out, scratch)

@@ -10,7 +10,7 @@ use splitgauss::coarsen::{Coarsening, Hierarchy};
 use splitgauss::iterate::Chebyshev;
 use splitgauss::noise::Noise;
 use splitgauss::runtime::Runtime;
-use splitgauss::splitting::{Input, Multigrid};
+use splitgauss::splitting::Multigrid;
 
 use crate::matrices::{checked, lattice};
 
@@ -52,7 +52,7 @@ fn a_warm_multigrid_run_allocates_nothing() {
         [0, 8, 16].map(|first| {
             let before = ALLOCATIONS.get();
             let run = Chebyshev { lower: 0.4, cycles: 4 };
-            run.run(&cycle, Input::default(), Noise::new(Seed(1), first), &mut out, &scratch).unwrap();
+            run.draw(&cycle, None, Noise::new(Seed(1), first), &mut out, &scratch).unwrap();
             ALLOCATIONS.get() - before
         })
     });
