@@ -8,6 +8,7 @@ use crate::sparse::Symmetric;
 
 const NONE: u32 = u32::MAX;
 const MOST_FACTORS: usize = 200;
+const SAMPLE: u32 = 2048;
 
 /// How aggregates grow.
 #[derive(Clone, Copy)]
@@ -107,6 +108,21 @@ impl Aggregates {
         let of_row = matrix.colours();
         let count = *of_row.iter().max()? as usize + 1;
         (count <= MOST_FACTORS).then_some(Self { of_row, count })
+    }
+
+    /// About what share of the strong links' weight runs from one aggregate to another.
+    pub fn cut_share(&self, links: &Links) -> f64 {
+        // The golden ratio follows no lattice's rows.
+        let sampled =
+            (0..SAMPLE).map(|k| ((f64::from(k) * 0.618_033_988_749_895).fract() * self.of_row.len() as f64) as usize);
+        let (mut cut, mut total) = (0.0, 0.0);
+        for row in sampled.filter(|&row| links.takes_part(row)) {
+            let (leaving, all) = links.leaned_on(row).fold((0.0, 0.0), |(leaving, all), (other, weight)| {
+                (leaving + weight * f64::from(self.of_row[other] != self.of_row[row]), all + weight)
+            });
+            (cut, total) = if all > 0.0 { (cut + leaving / all, total + 1.0) } else { (cut, total) };
+        }
+        cut / f64::max(total, 1.0)
     }
 
     /// The aggregate of a row, unless sweeps alone deal with it.

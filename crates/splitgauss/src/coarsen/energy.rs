@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::relax::Shared;
 use crate::Result;
 use crate::runtime::Watch;
-use crate::sparse::{Csr, Symmetric, Tiling};
+use crate::sparse::{Csr, Symmetric};
 
 const OMEGA: f64 = 1.1;
 
@@ -22,7 +22,7 @@ pub(super) fn minimise(
         return Ok(());
     }
 
-    let tiling = Tiling::new(matrix, None);
+    let tiling = matrix.tiling();
     let values: Vec<Shared> = weights.values().par_iter().map(|&value| Shared::new(value)).collect();
     let (starts, columns) = (weights.starts(), weights.columns());
     let entries = |row: usize| columns[starts[row]..starts[row + 1]].iter().zip(&values[starts[row]..starts[row + 1]]);

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use super::Profile;
 use super::galerkin::{self, Galerkin};
+use super::intercept::with_intercept;
 use super::lines::{LineLayout, Lines};
-use super::recipe::{Kind, Recipe};
+use super::recipe::{Coarsened, Kind, Recipe};
 use crate::backend::Backend;
 use crate::factor::{self, Factor, Symbolic};
 use crate::runtime::Watch;
@@ -37,6 +38,8 @@ pub struct Transfers {
     pub lines: Option<LineLayout>,
     /// The ω of each level's sweeps.
     pub omegas: Vec<f64>,
+    /// The coarse matrices, for their patterns.
+    patterns: Vec<Arc<Symmetric>>,
     symbolic: Option<Arc<Symbolic>>,
 }
 
@@ -95,7 +98,7 @@ impl Hierarchy {
                 || (matrix.nnz() as f64 <= most_entries && fits(factor::estimate(matrix)))
         };
         let (mut matrices, mut interpolations, mut kind) = (vec![matrix], Vec::new(), None);
-        let (mut omegas, mut is_searching) = (Vec::new(), false);
+        let (mut omegas, mut is_searching, mut is_widened) = (Vec::new(), false, false);
         let symbolic = loop {
             watch.check()?;
             let (matrix, depth) = (&matrices[matrices.len() - 1], interpolations.len());
@@ -105,22 +108,25 @@ impl Hierarchy {
             let guide = lines.as_ref().map_or(matrix, |(_, spatial)| spatial);
             let profile = Profile::of(guide);
 
-            // Over-relaxation helps only where some smooth vector has little energy.
-            omegas.push(if profile.smoothness < 0.5 { 1.1 } else { 1.0 });
             is_searching |= depth == 0 && profile.is_scrambled;
-            let recipe = Recipe::new(*kind.get_or_insert(Kind::of(&profile)), depth, smoothed);
-            let Some((mut interpolation, mut coarse)) = recipe.coarsen(guide, &profile, is_searching, watch)? else {
+            let recipe = Recipe::new(*kind.get_or_insert(Kind::of(guide, &profile)), depth, is_widened, smoothed);
+            let coarsened = recipe.coarsen(guide, &profile, is_searching, watch)?;
+            omegas.push(relaxation(&profile, coarsened.as_ref().is_some_and(|level| level.is_plain)));
+            let Some(Coarsened { mut interpolation, matrix: mut coarse, is_plain }) = coarsened else {
                 break None;
             };
+            is_widened |= !is_plain;
             if let Some((layout, spatial)) = &mut lines {
                 *spatial = Arc::new(coarse);
-                interpolation = layout.lift(&interpolation);
+                interpolation = with_intercept(layout.lift(&interpolation), matrix);
                 coarse = Galerkin::new(matrix, &interpolation).product()?;
             }
+
             interpolations.push(Arc::new(interpolation));
             matrices.push(Arc::new(coarse));
         };
-        Self::finish(matrices, Transfers { interpolations, omegas, lines: lines.map(|guide| guide.0), symbolic }, watch)
+        let (lines, patterns) = (lines.map(|guide| guide.0), matrices[1..].to_vec());
+        Self::finish(matrices, Transfers { interpolations, omegas, lines, patterns, symbolic }, watch)
     }
 
     /// The hierarchy of a matrix on the pattern that `transfers` came from, with no symbolic work.
@@ -128,7 +134,7 @@ impl Hierarchy {
         let mut matrices = vec![matrix];
         for (depth, interpolation) in transfers.interpolations.iter().enumerate() {
             watch.check()?;
-            let coarse = Galerkin::new(&matrices[depth], interpolation).product()?;
+            let coarse = Galerkin::new(&matrices[depth], interpolation).product_on(&transfers.patterns[depth])?;
             matrices.push(Arc::new(coarse));
         }
         Self::finish(matrices, transfers, watch)
@@ -142,6 +148,15 @@ impl Hierarchy {
             other => other,
         })?;
         Ok(Self { matrices, transfers, coarsest })
+    }
+}
+
+/// Over-relaxation helps only where some smooth vector has little energy, and most where P is rough.
+fn relaxation(profile: &Profile, is_plain: bool) -> f64 {
+    match (profile.smoothness < 0.5, is_plain && !profile.is_crossed()) {
+        (false, _) => 1.0,
+        (true, false) => 1.1,
+        (true, true) => 1.3,
     }
 }
 

@@ -6,6 +6,7 @@ mod aggregate;
 mod energy;
 mod galerkin;
 mod hierarchy;
+mod intercept;
 mod interpolate;
 mod lines;
 mod links;

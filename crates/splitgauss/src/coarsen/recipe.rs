@@ -2,6 +2,7 @@
 
 use super::aggregate::{Aggregates, Shape};
 use super::galerkin::Galerkin;
+use super::intercept::with_intercept;
 use super::interpolate::{Spread, piecewise_constant};
 use super::links::Links;
 use super::{Profile, energy, relax};
@@ -12,6 +13,20 @@ use crate::sparse::{Csr, Symmetric};
 /// A level that keeps more than this share of its unknowns is not worth its cost.
 const MOST_KEPT: f64 = 0.7;
 
+/// Aggregates that this share of their links leave are two nodes across, as cubes of eight are.
+const THIN: f64 = 0.46;
+/// Stencils with more entries than this are three-dimensional squares of a Laplacian.
+const SOLID_STENCIL: usize = 18;
+
+/// What coarsening a level gives.
+pub(super) struct Coarsened {
+    pub interpolation: Csr,
+    /// PᵀAP.
+    pub matrix: Symmetric,
+    /// Whether each unknown just copies its aggregate.
+    pub is_plain: bool,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Recipe {
     /// A link is strong from this share of the heaviest.
@@ -21,6 +36,8 @@ pub(super) struct Recipe {
     /// Jacobi steps, each of which widens the pattern by one link. With none, P is piecewise constant.
     reach: usize,
     energy_sweeps: usize,
+    /// Whether P stays piecewise constant over thin aggregates, where smoothing it costs much and gains little.
+    may_stay_plain: bool,
 }
 
 /// What the finest matrix is like, which decides the recipe on every level.
@@ -32,15 +49,18 @@ pub(super) enum Kind {
     Uneven,
     /// The square of a Laplacian, which needs a smoother basis, and so a wider one of low energy.
     FourthOrder,
+    /// The same in three dimensions, where aggregates are thin and the Jacobi steps alone give such a basis.
+    SolidFourthOrder,
     /// The same on an irregular mesh, where large aggregates would leave slow modes inside them.
     UnevenFourthOrder,
 }
 
 impl Kind {
-    pub fn of(profile: &Profile) -> Self {
+    pub fn of(matrix: &Symmetric, profile: &Profile) -> Self {
         match (profile.is_fourth_order(), profile.is_uneven) {
             (false, false) => Self::Even,
             (false, true) => Self::Uneven,
+            (true, false) if matrix.nnz() > SOLID_STENCIL * matrix.size() => Self::SolidFourthOrder,
             (true, false) => Self::FourthOrder,
             (true, true) => Self::UnevenFourthOrder,
         }
@@ -49,9 +69,11 @@ impl Kind {
 
 impl Recipe {
     /// Set-up is dearest on the finest levels, so they get the least that their kind needs.
-    pub fn new(kind: Kind, depth: usize, smoothed: bool) -> Self {
-        // Coarse stencils reach the corners by themselves.
-        let shape = Shape { fills_corners: depth == 0, wanted: 5, least: 2 };
+    ///
+    /// `is_widened` says that a finer level has had its interpolation smoothed.
+    pub fn new(kind: Kind, depth: usize, is_widened: bool, smoothed: bool) -> Self {
+        // Widened stencils reach the corners by themselves.
+        let shape = Shape { fills_corners: !is_widened, wanted: 5, least: 2 };
         let by_depth = |sweeps: [usize; 3]| sweeps[depth.min(2)];
         let narrow = Self {
             threshold: 0.3,
@@ -59,19 +81,26 @@ impl Recipe {
             spread: Spread { damping: 0.8, most_entries: 4 },
             reach: 1,
             energy_sweeps: by_depth([0, 0, 2]),
+            may_stay_plain: false,
         };
         let wide = Self {
-            threshold: 0.2,
+            // A higher one would cut the links of every observed node, and break up the aggregates behind it.
+            threshold: if depth == 0 { 0.05 } else { 0.1 },
             shape,
             spread: Spread { damping: 0.7, most_entries: 8 },
             reach: 2,
             energy_sweeps: by_depth([2, 3, 3]),
+            may_stay_plain: false,
         };
         let recipe = match kind {
-            Kind::Even => narrow,
+            Kind::Even => Self { may_stay_plain: depth == 0, ..narrow },
             Kind::Uneven => Self { energy_sweeps: by_depth([1, 2, 2]), ..narrow },
             Kind::FourthOrder => wide,
+            Kind::SolidFourthOrder => {
+                Self { spread: Spread { damping: 0.8, ..wide.spread }, energy_sweeps: by_depth([0, 1, 3]), ..wide }
+            }
             Kind::UnevenFourthOrder => Self {
+                threshold: 0.1,
                 shape: Shape { wanted: 0, least: 3, ..shape },
                 spread: Spread { most_entries: 6, ..wide.spread },
                 reach: 3,
@@ -89,14 +118,15 @@ impl Recipe {
         profile: &Profile,
         is_searching: bool,
         watch: &Watch,
-    ) -> Result<Option<(Csr, Symmetric)>> {
+    ) -> Result<Option<Coarsened>> {
         let is_useful =
             |aggregates: &Aggregates| (1..=(MOST_KEPT * matrix.size() as f64) as usize).contains(&aggregates.count);
         let plain = |aggregates: &Aggregates, smooth: &[f64]| {
             let mut weights = piecewise_constant(aggregates, matrix.size());
             weights.scale_rows(smooth);
-            let coarse = Galerkin::new(matrix, &weights).product()?;
-            Ok(Some((weights, coarse)))
+            let interpolation = with_intercept(weights, matrix);
+            let matrix = Galerkin::new(matrix, &interpolation).product()?;
+            Ok(Some(Coarsened { interpolation, matrix, is_plain: true }))
         };
         if let Some(factors) = profile.is_crossed().then(|| Aggregates::of_factors(matrix)).flatten().filter(is_useful)
         {
@@ -109,7 +139,7 @@ impl Recipe {
             return Ok(None);
         }
         watch.check()?;
-        if self.reach == 0 {
+        if self.reach == 0 || (self.may_stay_plain && aggregates.cut_share(&links) > THIN) {
             return plain(&aggregates, &smooth);
         }
 
@@ -120,12 +150,13 @@ impl Recipe {
         }
         energy::minimise(&mut weights, matrix, &smooth, self.energy_sweeps, watch)?;
         weights.scale_rows(&smooth);
-        let galerkin = Galerkin::new(matrix, &weights);
+        let interpolation = with_intercept(weights, matrix);
+        let galerkin = Galerkin::new(matrix, &interpolation);
         // On an expander, smoothing would make the coarse matrix dense.
         if galerkin.predicted_entries() > 2 * matrix.nnz() {
             return plain(&aggregates, &smooth);
         }
-        let coarse = galerkin.product()?;
-        Ok(Some((weights, coarse)))
+        let matrix = galerkin.product()?;
+        Ok(Some(Coarsened { interpolation, matrix, is_plain: false }))
     }
 }

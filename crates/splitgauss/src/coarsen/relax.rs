@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Profile;
-use crate::sparse::{Symmetric, Tiling};
+use crate::sparse::Symmetric;
 
 /// Symmetric sweeps.
 const SWEEPS: usize = 3;
@@ -37,7 +37,7 @@ pub(super) fn smooth_vector(matrix: &Symmetric, profile: &Profile, is_searching:
     if !(profile.is_rough || is_searching) {
         return matrix.map_rows(guess);
     }
-    let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), Tiling::new(matrix, None));
+    let (vector, tiling) = (matrix.map_rows(|row| Shared::new(guess(row))), matrix.tiling());
     let relax = |row: usize| {
         let product: f64 = matrix.entries(row).map(|(column, value)| value * vector[column].get()).sum();
         vector[row].set(vector[row].get() - product / matrix.diagonal()[row]);

@@ -43,7 +43,7 @@ impl Sweeping {
         let (draws, columns) = (draws as f64, (draws as f64).clamp(1.0, sweep_columns(&levels[0]) as f64));
         Self {
             iteration: 0.6 * (entries + 0.3 * levels[0].entries as f64) + 16.0 * rows,
-            cycle: draws * (entries * (0.45 / columns + 0.08) + 4.5 * rows),
+            cycle: draws * (entries * (0.45 / columns + 0.08) + 3.2 * rows),
         }
     }
 
@@ -68,8 +68,8 @@ pub(super) fn sweeping_guess(method: Method, matrix: &Symmetric, profile: &Profi
         Method::Ssor if profile.is_crossed() => (vec![alone], by_sweeps.min(0.2), 12.0),
         Method::Ssor => (vec![alone], by_sweeps * if profile.is_fourth_order() { 0.3 } else { 1.0 }, 12.0),
         _ if profile.is_crossed() => (vec![alone], 0.7, 25.0),
-        _ if profile.is_fourth_order() => (vec![level(rows, entries, 8 * rows), coarse], by_sweeps.max(0.08), 110.0),
-        _ => (vec![level(rows, entries, 3 * rows), coarse], by_sweeps.max(0.45), 60.0),
+        _ if profile.is_fourth_order() => (vec![level(rows, entries, 8 * rows), coarse], by_sweeps.max(0.12), 95.0),
+        _ => (vec![level(rows, entries, 3 * rows), coarse], by_sweeps.max(0.45), 45.0),
     };
     let cycles = Chebyshev::within(lower, options.tol).cycles;
     set_up * entries as f64 + Sweeping::of(&levels, options.expected_draws).remaining(cycles, 0)

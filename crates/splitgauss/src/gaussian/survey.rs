@@ -123,7 +123,9 @@ impl<'a> Survey<'a> {
             let certain =
                 (0..PROBES).map(|k| probes[k].largest_with((norms[k].sqrt() / MISS).ln(), ritz)).fold(1.0, f64::min);
             let spare_cycles = cycles(certain).saturating_sub(cycles(0.95 * ritz)) as f64;
-            if cycles(certain) <= cycles(0.8 * ritz) {
+            // For a few draws, a loose bound costs less than the iterations that would tighten it.
+            let is_cheap = certain >= 0.5 * ritz && spare_cycles * cost.cycle <= 2.0 * cost.iteration;
+            if is_cheap || cycles(certain) <= cycles(0.8 * ritz) {
                 // A tighter bound is worth pursuing only while it could save twice what it has cost.
                 let spent = iterations + 1 - *acceptable_since.get_or_insert(iterations);
                 if spare_cycles * cost.cycle <= 2.0 * spent as f64 * cost.iteration {

@@ -204,8 +204,8 @@ impl Loaded {
         let (arranged, sweeps) = (Arranged::new(relaxation, matrix, scratch)?, matches!(self.scheme, Scheme::Sor(_)));
         let starts = arranged.block_starts.as_deref();
         let tiling = if relaxation.tuned_order { Tiling::new(&arranged.matrix, starts) } else { Tiling::whole(n) };
-        let colours = tiling.row_colours();
-        let m = arranged.m(omega, |i, j| sweeps && (colours[j], j) < (colours[i], i));
+        let ranks = tiling.ranks(|row| row);
+        let m = arranged.m(omega, |i, j| sweeps && ranks[j] < ranks[i]);
         let back = Order::new((0..n).map(|old| self.order.position(old) as u32).collect());
         Ok(Some(m.renumber(&back, &back)))
     }

@@ -33,7 +33,7 @@ impl Order {
 
     /// An order that keeps neighbours close in memory and lets threads sweep different tiles at once.
     pub fn for_sweeps(matrix: &Symmetric) -> Self {
-        if Tiling::new(matrix, None).is_parallel() {
+        if matrix.tiling().is_parallel() {
             return Self::NATURAL;
         }
         let by_distance = breadth_first(matrix);

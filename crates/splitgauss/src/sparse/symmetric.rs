@@ -1,9 +1,10 @@
 use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::Csr;
 use super::csr::ROW_CHUNK;
+use super::{Csr, Tiling};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -34,10 +35,17 @@ impl std::str::FromStr for Triangle {
 }
 
 /// A finite, exactly symmetric matrix with a positive diagonal. Both halves are stored.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Symmetric {
     matrix: Csr,
     diagonal: Vec<f64>,
+    tiling: OnceLock<Arc<Tiling>>,
+}
+
+impl PartialEq for Symmetric {
+    fn eq(&self, other: &Self) -> bool {
+        self.matrix == other.matrix
+    }
 }
 
 impl Deref for Symmetric {
@@ -79,7 +87,7 @@ impl Symmetric {
             None if is_exactly_symmetric(&matrix) => matrix,
             None => average_with_transpose(&matrix, &diagonal)?,
         };
-        Ok(Self { matrix, diagonal })
+        Ok(Self { matrix, diagonal, tiling: OnceLock::new() })
     }
 
     /// Completes a matrix from its entries on and below the diagonal, without checks.
@@ -89,7 +97,7 @@ impl Symmetric {
 
     /// Wraps a matrix that is symmetric by construction.
     pub(crate) fn trusted(matrix: Csr) -> Self {
-        Self { diagonal: matrix.map_rows(|i| matrix.get(i, i)), matrix }
+        Self { diagonal: matrix.map_rows(|i| matrix.get(i, i)), matrix, tiling: OnceLock::new() }
     }
 
     /// The number of unknowns.
@@ -100,6 +108,13 @@ impl Symmetric {
     /// The diagonal entries.
     pub fn diagonal(&self) -> &[f64] {
         &self.diagonal
+    }
+
+    /// The tiles of a sweep over single rows, which are found once.
+    pub fn tiling(&self) -> Arc<Tiling> {
+        // Parallel work inside `get_or_init` could steal a task that waits for the same lock.
+        let tiling = self.tiling.get().cloned().unwrap_or_else(|| Arc::new(Tiling::new(self, None)));
+        self.tiling.get_or_init(|| tiling).clone()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Cache-sized runs of rows, coloured so that threads never sweep neighbours at once.
 
 use std::ops::Range;
-
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::{Order, Symmetric};
@@ -58,30 +57,25 @@ impl Tiling {
         if count == 1 {
             return Self::whole(n);
         }
-        const RUN: usize = 64;
-        let first_tile: Vec<_> =
-            (0..n).step_by(RUN).map(|row| bounds.partition_point(|&bound| bound <= row) - 1).collect();
+        let mut tile_of = memory::zeroed::<u16>(n);
+        for tile in 0..count {
+            (bounds[tile]..bounds[tile + 1]).for_each(|row| tile_of[order.old(row)] = tile as u16);
+        }
         let neighbours: Vec<Vec<u32>> = tasks::map((0..count).collect(), |tile| {
-            let (own, mut touched) = (bounds[tile]..bounds[tile + 1], vec![false; count]);
+            let (own, mut touched) = (bounds[tile]..bounds[tile + 1], [false; MOST_TILES]);
             let mut touch = |columns: &[u32]| {
-                // Most columns lie in the tile itself or in the last one found.
-                let mut last = 0..0;
-                for column in columns.iter().map(|&column| order.position(column as usize)) {
-                    if (column.wrapping_sub(own.start) >= own.len()) & (column.wrapping_sub(last.start) >= last.len()) {
-                        let mut other = first_tile[column / RUN];
-                        while bounds[other + 1] <= column {
-                            other += 1;
-                        }
-                        (touched[other], last) = (true, bounds[other]..bounds[other + 1]);
-                    }
-                }
+                // Looking up several before marking any lets the look-ups overlap.
+                let (groups, rest) = columns.as_chunks::<8>();
+                let tile = |column: u32| usize::from(tile_of[column as usize]) % MOST_TILES;
+                groups.iter().for_each(|group| group.map(tile).iter().for_each(|&other| touched[other] = true));
+                rest.iter().for_each(|&column| touched[tile(column)] = true);
             };
             if order.is_natural() {
                 touch(&matrix.columns()[matrix.starts()[own.start]..matrix.starts()[own.end]]);
             } else {
-                own.clone().for_each(|row| touch(matrix.row(order.old(row)).0));
+                own.for_each(|row| touch(matrix.row(order.old(row)).0));
             }
-            (0..count as u32).filter(|&other| touched[other as usize]).collect()
+            (0..count as u32).filter(|&other| other as usize != tile && touched[other as usize]).collect()
         });
         let colour_of = greedy_colours(count, &(0..count as u32).collect::<Vec<_>>(), |tile| &neighbours[tile]);
         let mut colours = vec![Vec::new(); colour_of.iter().max().map_or(0, |&last| last as usize + 1)];
@@ -110,15 +104,6 @@ impl Tiling {
     /// The tiles of each colour.
     pub fn colours(&self) -> &[Vec<usize>] {
         &self.colours
-    }
-
-    /// The colour of each row.
-    pub fn row_colours(&self) -> Vec<u32> {
-        let mut result = vec![0; self.bounds[self.count()]];
-        for (colour, tiles) in (0..).zip(&self.colours) {
-            tiles.iter().for_each(|&tile| result[self.rows(tile)].fill(colour));
-        }
-        result
     }
 
     /// Each row's place in a forward sweep. `first` gives the first of the rows that are swept as one with a row.

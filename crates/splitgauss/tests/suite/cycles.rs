@@ -88,6 +88,55 @@ fn every_cycle_is_exact_plain_and_accelerated_on_every_instruction_set() {
 }
 
 #[test]
+fn noise_in_two_cycles_gives_the_same_kernel_as_noise_in_all() {
+    let bench = Bench::best();
+    for case in sweeping_cases(&*bench.backend) {
+        for (lower, cycles) in [(0.5, 3), (0.2, 4), (0.05, 7), (0.01, 12)] {
+            let (run, n) = (Chebyshev { lower, cycles }, case.matrix.size());
+            let all = bench
+                .read(n, &case.order, &|input, noise, out, scratch| run.run(&*case.cycle, input, noise, out, scratch));
+            let two = bench.read(n, &case.order, &|input, noise, out, scratch| {
+                run.draw(&*case.cycle, input.x, noise, out, scratch)
+            });
+            assert!((&two.g - &all.g).norm_max() < EXACT, "{}: {run:?} moves the start wrongly", case.name);
+            assert!(gap(&two.noise, &all.noise) < EXACT, "{}: {run:?} has the wrong noise", case.name);
+        }
+    }
+}
+
+#[test]
+fn plain_cubes_are_exact() {
+    let (bench, matrix) = (Bench::best(), lattice(&[8, 8, 8], 0.01, 3));
+    assert_eq!(hierarchy(&checked(lattice(&[20, 20, 20], 0.01, 3)), 200).transfers.interpolations[0].nnz(), 8000);
+    check_plain(&bench, &multigrid("cubes", &*bench.backend, matrix, 10));
+}
+
+#[test]
+fn an_intercept_is_swept_exactly_and_leaves_no_slow_mode() {
+    let (field, n) = (lattice(&[20, 20], 1e-4, 2), 401);
+    let seen = (0..200).flat_map(|k| [(k, k * 7 % 400, 2.0), (k, 400, 2.0)]);
+    let design = Csr::from_entries((200, n), seen).unwrap();
+    let prior = Csr::from_entries((n, n), field.triplets().chain([(400, 400, 1e-2)])).unwrap();
+    let bench = Bench::best();
+    let case = multigrid("intercept", &*bench.backend, prior.add(1.0, &design.transpose().multiply(&design), 1.0), 20);
+    check_plain(&bench, &case);
+    let root = dense(&case.matrix).llt(Side::Lower).unwrap().L().to_owned();
+    let v = bench.columns(n, n, &case.order, |r, _, out, scratch| case.cycle.precondition(r, out, scratch));
+    assert!((root.transpose() * v * &root).self_adjoint_eigenvalues(Side::Lower).unwrap()[0] > 0.1);
+}
+
+#[test]
+fn a_refreshed_hierarchy_is_exact_for_the_new_values() {
+    let (bench, old) = (Bench::best(), checked(matern(&[9, 9], 0.1, 20)));
+    // The lattice has only some of the old entries.
+    for matrix in [matern(&[9, 9], 0.4, 3), lattice(&[9, 9], 0.1, 6)].map(checked) {
+        let hierarchy = Hierarchy::refreshed(matrix.clone(), hierarchy(&old, 3).transfers, &Watch::default()).unwrap();
+        let cycle = Box::new(Multigrid::new(&*bench.backend, &hierarchy).unwrap());
+        check_plain(&bench, &Case { name: "refreshed", matrix, order: Order::NATURAL, cycle });
+    }
+}
+
+#[test]
 fn a_w_cycle_is_exact() {
     let (bench, matrix) = (Bench::best(), checked(lattice(&[24, 24], 0.001, 5)));
     let cycle = Multigrid::new(&*bench.backend, &hierarchy(&matrix, 2)).unwrap();

@@ -6,6 +6,7 @@
 //! a tile of a later colour, and get their transfer in a round of their own.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::diagonal_blocks::DiagonalBlocks;
 use super::lanes::{Entries, RowKernel, Rows};
@@ -25,7 +26,7 @@ const WORTH_STORING: usize = 5;
 const STRIDE_ENTRIES: usize = 1 << 13;
 
 pub(super) struct HostLevel {
-    pub tiling: Tiling,
+    pub tiling: Arc<Tiling>,
     /// Entries outside D whose columns a forward sweep visits before their row.
     pub earlier: Csr,
     /// The other entries outside D.
@@ -39,7 +40,11 @@ pub(super) struct HostLevel {
 impl HostLevel {
     pub fn new(spec: LevelSpec) -> Result<Self> {
         let (matrix, n) = (spec.matrix, spec.matrix.size());
-        let tiling = if spec.keep_order { Tiling::whole(n) } else { Tiling::new(matrix, spec.block_starts) };
+        let tiling = match spec.block_starts {
+            _ if spec.keep_order => Arc::new(Tiling::whole(n)),
+            Some(starts) => Arc::new(Tiling::new(matrix, Some(starts))),
+            None => matrix.tiling(),
+        };
         let blocks = spec.block_starts.map(|starts| DiagonalBlocks::new(matrix, starts)).transpose()?;
 
         let ranks = tiling.ranks(|row| blocks.as_ref().map_or(row, |blocks| blocks.containing(row).start));
@@ -121,7 +126,9 @@ impl Level for HostLevel {
             return Ok(());
         };
         let transfer = self.transfer();
-        let mut partial = (self.earlier.nnz() > WORTH_STORING * n).then(|| scratch.block(n, width)).transpose()?;
+        let mut partial = (self.earlier.nnz() > WORTH_STORING * n && !pass.is_plain_solve())
+            .then(|| scratch.block(n, width))
+            .transpose()?;
         pass.partial = partial.as_mut().map(|block| Rows::writing(HostBlock::shaped_mut(block, n, width)));
         let mut shares = scratch.block(transfer.slots(), width)?;
         let slots = Rows::writing(HostBlock::shaped_mut(&mut shares, transfer.slots(), width));

@@ -34,6 +34,12 @@ pub(super) struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Whether a forward sweep solves (D/ω + L) x = b, so that Lx − b is known without L.
+    #[inline(always)]
+    pub fn is_plain_solve(&self) -> bool {
+        self.old.is_none() && self.noise.is_off()
+    }
+
     /// One row of Lx − b.
     ///
     /// # Safety

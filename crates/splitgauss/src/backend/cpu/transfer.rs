@@ -128,7 +128,8 @@ impl RowKernel for Restrict<'_> {
         let Self { level, transfer, pass, slots, tile, rows, late } = self;
         let (pass, inner) = (*pass, level.blocks.as_ref().map(|blocks| Entries::of(&blocks.inner)));
         let shares = Entries { columns: &transfer.slot_of_entry, ..Entries::of(&transfer.interpolation) };
-        let diagonal = &level.diagonal[..];
+        let (diagonal, is_plain) = (&level.diagonal[..], pass.is_plain_solve());
+        let own_share = if is_plain { 1.0 - level.omega.recip() } else { 1.0 };
         // SAFETY: these slots are the tile's own, and `slot_of_entry` points among them. The rows
         // loaded are the tile's, or in tiles whose sweep is over: see `Pass`.
         unsafe {
@@ -137,15 +138,16 @@ impl RowKernel for Restrict<'_> {
                 if is_late != late {
                     continue;
                 }
-                let mut excess = match pass.partial {
+                let known = match pass.partial {
                     Some(partial) => partial.load(row),
+                    None if is_plain => Lanes::ZERO,
                     None => pass.earlier_part::<W, FMA, false>(row),
                 };
-                let own = pass.x.load(row).scaled(*diagonal.get_unchecked(row));
-                excess = excess.plus(own.plus_row::<false>(pass.later, row, pass.x));
+                let own = pass.x.load(row).scaled(own_share * diagonal.get_unchecked(row));
+                let mut excess = known.plus(own.plus_row::<false>(pass.later, row, pass.x));
                 if let Some(inner) = inner {
                     pass.later.prefetch_along_lines::<W, false>(row, pass.x);
-                    excess = excess.plus_row::<false>(inner, row, pass.x);
+                    excess = excess.plus_scaled(own_share, Lanes::ZERO.plus_row::<false>(inner, row, pass.x));
                 }
                 let mut range = shares.range(row);
                 shares.prefetch::<false>(range.start);
@@ -175,6 +177,7 @@ pub(super) struct Prolong<'a> {
     pub transfer: &'a Transfer,
     pub coarse: Rows<'a>,
     pub x: Rows<'a>,
+
     pub rows: Range<usize>,
     pub late: bool,
 }
