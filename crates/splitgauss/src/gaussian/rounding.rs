@@ -133,6 +133,9 @@ pub(super) fn explain(error: Error, matrix: &System) -> Error {
         (None, Error::Convergence(cause)) if matrix.null.is_some() && !cause.contains("null_space") => {
             Error::Convergence(format!("{cause}. It may be that null_space lacks a vector"))
         }
+        (None, Error::Convergence(cause)) if matrix.null.is_none() && cause.contains("cycles a draw") => {
+            Error::Convergence(format!("{cause}. It may also be singular. {REMEDY}"))
+        }
         (None, error) => error,
     }
 }
