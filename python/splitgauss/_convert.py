@@ -32,6 +32,8 @@ class Matrix(NamedTuple):
 
 def doubles(name: str, values: ArrayLike) -> Doubles:
     """An aligned, contiguous array of doubles, which is `values` itself where that already is one."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+        return values
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries")
     try:

@@ -34,16 +34,19 @@ class Description(NamedTuple):
 
 def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangle: Any, **given: Any) -> Description:
     """The description that a user's arguments give. `size` is that of the Gaussian being updated, if there is one."""
-    description = Description(triangle=None if triangle is None else str(triangle))
+    matrix, matrix_free = None, []
     if hasattr(precision, "matvec"):
         if triangle is not None:
             raise InputError("triangle is for a matrix: an operator must multiply by both halves")
         operator = Operator("the precision", precision)
-        size, description = operator.shape[0], description._replace(matrix_free=[(operator, None)])
+        size, matrix_free = operator.shape[0], [(operator, None)]
     elif precision is not None or size is None:
         matrix = _convert.matrix("the precision", precision)
-        size, description = matrix.shape[0], description._replace(precision=matrix)
-    return description._replace(
+        size = matrix.shape[0]
+    return Description(
+        precision=matrix,
+        triangle=None if triangle is None else str(triangle),
+        matrix_free=matrix_free,
         mean=_convert.vector("the mean", mean, size),
         shift=_convert.vector("the shift", shift, size),
         null_space=_null_space(given.get("null_space")),

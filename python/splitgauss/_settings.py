@@ -22,7 +22,7 @@ class Settings(NamedTuple):
     progress: bool | None
 
     def options(self) -> _core.Options:
-        if not isinstance(self.tol, Real):
+        if not isinstance(self.tol, (float, Real)):
             raise InputError(f"tol must be a number, not {self.tol!r}")
         return _core.Options(
             self.method if isinstance(self.method, Splitting) else str(self.method),
