@@ -38,8 +38,17 @@ pub struct Symbolic {
 impl Symbolic {
     /// Orders and analyses the pattern of `a`.
     pub fn new(a: &Symmetric, watch: &Watch) -> Result<Self> {
+        Self::search(a, false, watch)
+    }
+
+    /// As [`Symbolic::new`], with the best of all orders, for a pattern that will be factored hundreds of times.
+    pub fn thorough(a: &Symmetric, watch: &Watch) -> Result<Self> {
+        Self::search(a, true, watch)
+    }
+
+    fn search(a: &Symmetric, is_thorough: bool, watch: &Watch) -> Result<Self> {
         watch.begin("ordering", 0);
-        let Ordered { graph, tree, names } = ordering::order(Graph::of(a), watch)?;
+        let Ordered { graph, tree, names } = ordering::order(Graph::of(a), is_thorough, watch)?;
         let (fronts, mut order) = amalgamate(&tree);
         let cost = Cost { entries: tree.entries(), flops: tree.flops(), bytes: value_bytes(&fronts) };
         let layout = cost.ensure_fits().and_then(|()| Layout::new(&graph, &order, &fronts, watch));

@@ -9,5 +9,6 @@ mod matrices;
 mod models;
 mod noise;
 mod proposals;
+mod repeated;
 mod sparse;
 mod splittings;

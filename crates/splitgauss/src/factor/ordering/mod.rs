@@ -35,8 +35,8 @@ pub struct Ordered<'a> {
     pub names: Option<Vec<u32>>,
 }
 
-/// The best order that is worth looking for.
-pub fn order<'a>(graph: Graph<'a>, watch: &Watch) -> Result<Ordered<'a>> {
+/// The best order that is worth looking for. If `is_thorough`, every method is.
+pub fn order<'a>(graph: Graph<'a>, is_thorough: bool, watch: &Watch) -> Result<Ordered<'a>> {
     let (names, components) = arrange(&graph);
     watch.check()?;
     if components.is_empty() {
@@ -54,7 +54,10 @@ pub fn order<'a>(graph: Graph<'a>, watch: &Watch) -> Result<Ordered<'a>> {
     for &method in rivals {
         // A few long edges spoil every distance, and a mesh then costs far more than its shape explains.
         let flops = tree.flops();
-        if flops < COSTLY_FLOPS * graph.targets.len() as f64 || is_mesh && flops < SUSPECT_RATIO * guess(&graph).flops {
+        if !is_thorough
+            && (flops < COSTLY_FLOPS * graph.targets.len() as f64
+                || is_mesh && flops < SUSPECT_RATIO * guess(&graph).flops)
+        {
             break;
         }
         let rival = tree_by(method)?;
