@@ -38,6 +38,14 @@ def diagnose(draws: ArrayLike) -> Diagnostics:
     return Diagnostics(*(column.reshape(rest) for column in found.T.copy()))
 
 
+def inference_data(groups: dict[str, Any], coords: dict[str, Any], dims: dict[str, list[str]]) -> Any:
+    """Groups of arrays as whichever ArviZ is installed holds them."""
+    arviz = importlib.import_module("arviz")
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, coords=coords, dims=dims)
+    return arviz.from_dict(groups, coords=coords, dims=dims)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Trace:
     """The draws of a run after warm-up, and its summaries."""
@@ -95,13 +103,9 @@ class Trace:
 
     def to_arviz(self) -> Any:
         """The draws as the variable `x`: an `InferenceData` for ArviZ 0.x, and a `DataTree` for 1.x."""
-        arviz = importlib.import_module("arviz")
         statistics = {"acceptance_rate": self.accepted, "diverging": self.diverging}
         groups = {"posterior": {"x": self.draws}, "sample_stats": statistics}
-        labels = {"coords": {"unknown": self.kept}, "dims": {"x": ["unknown"]}}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(**groups, **labels)
-        return arviz.from_dict(groups, **labels)
+        return inference_data(groups, {"unknown": self.kept}, {"x": ["unknown"]})
 
     def __repr__(self) -> str:
         chains, draws, kept = self.draws.shape

@@ -85,14 +85,18 @@ def matern(
     """
     if not isinstance(domain, Domain):
         raise InputError(f"domain must be a Grid or a Mesh, not {type(domain).__name__}")
-    stretch = None
-    if anisotropy is not None:
-        matrix = _convert.doubles("anisotropy", anisotropy)
-        if matrix.ndim != 2:
-            raise InputError(f"anisotropy must be a matrix, not of shape {matrix.shape}; range may differ by axis")
-        stretch = len(matrix), matrix.ravel().tolist()
+    stretch = _stretch(anisotropy)
     ranges, sd, alpha = _convert.numbers("range", range), _convert.number("sd", sd), _convert.whole("alpha", alpha)
     return _matern(domain, ranges, sd, alpha, stretch, **settings)
+
+
+def _stretch(anisotropy: ArrayLike | None) -> tuple[int, list[float]] | None:
+    if anisotropy is None:
+        return None
+    matrix = _convert.doubles("anisotropy", anisotropy)
+    if matrix.ndim != 2:
+        raise InputError(f"anisotropy must be a matrix, not of shape {matrix.shape}; range may differ by axis")
+    return len(matrix), matrix.ravel().tolist()
 
 
 def _matern(

@@ -1,5 +1,7 @@
 //! Grids and meshes.
 
+use std::sync::Arc;
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use splitgauss::model::{self, Anisotropy, Grid, Mesh, Points};
@@ -22,7 +24,7 @@ impl Coordinates<'_> {
 
 enum Kind {
     Grid(Grid),
-    Mesh(Box<Mesh>),
+    Mesh(Arc<Mesh>),
 }
 
 #[pyclass(frozen, module = "splitgauss._core")]
@@ -36,8 +38,15 @@ impl Domain {
         }
     }
 
+    pub fn shared(&self) -> Arc<dyn model::Domain> {
+        match &self.0 {
+            Kind::Grid(grid) => Arc::new(grid.clone()),
+            Kind::Mesh(mesh) => mesh.clone(),
+        }
+    }
+
     fn of_mesh(mesh: Mesh) -> Self {
-        Self(Kind::Mesh(Box::new(mesh)))
+        Self(Kind::Mesh(Arc::new(mesh)))
     }
 }
 

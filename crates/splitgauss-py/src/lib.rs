@@ -6,6 +6,7 @@ mod description;
 mod domains;
 mod errors;
 mod files;
+mod fit;
 mod gaussian;
 mod mcmc;
 mod models;
@@ -30,6 +31,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<gaussian::Options>()?;
     summary::register(module)?;
     models::register(module)?;
+    fit::register(module)?;
     module.add_function(wrap_pyfunction!(files::read_graph, module)?)?;
     module.add_function(wrap_pyfunction!(files::read_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(splittings::check_splitting, module)?)?;

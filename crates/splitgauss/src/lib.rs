@@ -28,6 +28,8 @@ pub mod model;
 
 pub mod mcmc;
 
+pub mod fit;
+
 pub use error::{CallbackError, Error, Result};
 pub use gaussian::{Gaussian, Method, NullSpace, Options, Report, Summary, SummarySpec};
 pub use iterate::{Acceleration, Solver};

@@ -73,7 +73,7 @@ fn normal_quantile(p: f64) -> f64 {
 }
 
 /// The quantile that interpolates linearly between order statistics.
-fn quantile(values: &mut [f64], share: f64) -> f64 {
+pub(crate) fn quantile(values: &mut [f64], share: f64) -> f64 {
     let place = share * (values.len() - 1) as f64;
     let (_, &mut low, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
     let high = above.iter().copied().reduce(f64::min).unwrap_or(low);

@@ -61,6 +61,7 @@ mod comparison;
 pub use analysis::{Analysis, analyze};
 pub use checkpoint::Checkpoint;
 pub use comparison::{Comparison, Row, compare};
+pub(crate) use diagnostics::quantile;
 pub use diagnostics::{Diagnostics, diagnose};
 pub use frame::Frame;
 pub use kernel::{Kernel, Proposal, Step};

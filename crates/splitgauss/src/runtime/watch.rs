@@ -1,5 +1,5 @@
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,8 @@ pub struct Watch {
     stopped: AtomicBool,
     polled: AtomicBool,
     progress: Mutex<Progress>,
+    /// The calls of [`Watch::quietly`] that are running.
+    quiet: AtomicUsize,
     own: Option<OwnPolling>,
 }
 
@@ -84,12 +86,24 @@ impl Watch {
 
     /// Starts a stage of `total` units, or of unknown length for 0.
     pub fn begin(&self, stage: &'static str, total: u64) {
-        *self.lock() = Progress { stage, done: 0, total };
+        if self.quiet.load(Ordering::Relaxed) == 0 {
+            *self.lock() = Progress { stage, done: 0, total };
+        }
     }
 
     /// Counts finished units of the current stage.
     pub fn advance(&self, units: u64) {
-        self.lock().done += units;
+        if self.quiet.load(Ordering::Relaxed) == 0 {
+            self.lock().done += units;
+        }
+    }
+
+    /// Runs a part of the current stage whose own stages are not shown.
+    pub fn quietly<T>(&self, part: impl FnOnce() -> T) -> T {
+        self.quiet.fetch_add(1, Ordering::Relaxed);
+        let result = part();
+        self.quiet.fetch_sub(1, Ordering::Relaxed);
+        result
     }
 
     /// Tells `observer` of the progress, and stops the job if it says so.
