@@ -8,7 +8,9 @@ use super::precision::{add, transpose_times};
 use super::system::{Description, System};
 use super::{Design, Gaussian, Method, Options};
 use crate::Result;
+use crate::backend::Scratch;
 use crate::error::require;
+use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Symmetric};
 use crate::splitting::Scheme;
@@ -39,6 +41,33 @@ impl Gaussian {
         Ok(pull)
     }
 
+    /// As [`Gaussian::solve`], as part of the job that `watch` follows.
+    pub(crate) fn solve_within(&self, rhs: &[f64], watch: &Watch) -> Result<Vec<f64>> {
+        self.prepare_within(watch)?;
+        self.prepared()?.engine.solve(rhs, &self.options, &Scratch::new(&self.options.backend, watch))
+    }
+
+    /// `count` draws that lie `spread` times as far from `centre` as they would from the mean, as part of a job.
+    pub(crate) fn scatter(
+        &self,
+        centre: &[f64],
+        spread: f64,
+        count: usize,
+        stream: Stream,
+        watch: &Watch,
+    ) -> Result<Vec<f64>> {
+        self.prepare_within(watch)?;
+        let (scratch, engine) = (Scratch::new(&self.options.backend, watch), &self.prepared()?.engine);
+        let (mut draws, width) = (self.room_for(count)?, self.options.backend.width_for(count));
+        let mut block = scratch.block(self.size(), width)?;
+        for (first, out) in (0..).step_by(width).zip(draws.chunks_mut(width * self.size())) {
+            engine.draw(None, Noise::new(stream, first), &mut block, &scratch)?;
+            block.combine(Some(spread.into()), &[]);
+            block.download(0, out, &engine.route.order, Some(centre));
+        }
+        Ok(draws)
+    }
+
     /// This Gaussian times `tilt`, not yet set up. It reuses the symbolic work of `like`, if that is given.
     pub(crate) fn tilted(&self, tilt: Tilt, mut options: Options, like: Option<&Self>, watch: &Watch) -> Result<Self> {
         if matches!(options.scheme(), Some(Scheme::Custom(_))) {
@@ -61,7 +90,7 @@ impl Gaussian {
 }
 
 impl Description {
-    /// Takes the rows of negative weight out of the sparse part, which must already have their pattern's size.
+    /// Takes the rows of negative weight out of the sparse part, unless that would fill it.
     fn subtract(&mut self, tilt: &Tilt) -> Result<()> {
         let matrix = self.precision.matrix()?;
         let mut rows = tilt.design.filter(|row, _| tilt.weights[row] < 0.0);

@@ -20,7 +20,8 @@ const MARGIN: f64 = 0.95;
 const UNADJUSTED_BIAS: f64 = 0.01;
 /// A posterior that is wider than its Gaussian may lengthen the path by a factor in this range.
 const LENGTHENING: [f64; 2] = [1.25, 4.0];
-const SHORTENING: f64 = 0.7;
+/// The least share of a quarter turn that a posterior's path gives the slowest mode of a cycle.
+const SHORTENING: f64 = 0.5;
 /// A mode that a path turns further than this would come back with its square unchanged, if every path were alike.
 const RESONANT: f64 = 2.3;
 const MOST_STEPS: f64 = 1e6;
@@ -168,8 +169,8 @@ impl Tuning {
 
     /// Gives a cycle's slowest mode less than its quarter turn, since most of the variance lies in faster ones.
     pub fn shorten(&mut self) {
-        if matches!(self.family, Family::Split { .. }) {
-            self.path = SHORTENING * PATH;
+        if let (Family::Split { .. }, Some(spectrum)) = (self.family, self.spectrum) {
+            self.path = spectrum.least.cbrt().max(SHORTENING) * PATH;
         }
     }
 

@@ -93,12 +93,7 @@ impl<'a> Job<'a> {
     fn starts(&self, gaussian: &Gaussian, spread: f64, stream: Stream) -> Result<Vec<f64>> {
         let Some(init) = &self.sampler.init else {
             gaussian.prepare_within(self.watch)?;
-            let mut draws = gaussian.sample(self.sampler.chains, stream.child(0))?;
-            if spread != 1.0 {
-                let pairs = draws.iter_mut().zip(gaussian.mean()?.iter().cycle());
-                pairs.for_each(|(draw, mean)| *draw = mean + spread * (*draw - mean));
-            }
-            return Ok(draws);
+            return gaussian.scatter(gaussian.mean()?, spread, self.sampler.chains, stream.child(0), self.watch);
         };
         let mut starts = gaussian.room_for(self.sampler.chains)?;
         starts.chunks_mut(init.len()).for_each(|start| start.copy_from_slice(init));

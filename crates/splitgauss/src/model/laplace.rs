@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::ascent::{Line, NEAR, Pair, Point, direction, improper};
 use super::likelihood::{check_gradient, curvature_of};
 use super::{Approximation, Posterior};
 use crate::backend::{Expansion, Family};
@@ -15,15 +16,14 @@ use crate::runtime::Watch;
 use crate::{Error, Gaussian, Options, Result};
 
 const MOST_STEPS: usize = 500;
-const MOST_HALVINGS: usize = 200;
+
 /// The pairs that BFGS remembers.
 const MEMORY: usize = 8;
 /// A Gaussian is replaced once any curvature has grown or shrunk by this factor.
 const STALE: f64 = 3.0;
 /// The squared distance to the mode, in deviations, at which [`Posterior::laplace`] stops.
 const EXACT: f64 = 1e-13;
-/// Nearer than this, rounding may hide what a step gains, and its slope judges it.
-const NEAR: f64 = 1e-3;
+
 /// The accuracy of a step's solve, and the solves that its Gaussian is chosen for.
 const STEP_TOL: f64 = 1e-3;
 const STEP_SOLVES: u64 = 8;
@@ -39,14 +39,18 @@ impl Posterior {
         options.runtime.run(|watch| {
             let exact = self.expansions_at_mode(EXACT, None, options, watch)?;
             let build = |expansions| Approximation::new(self, expansions, options.clone(), watch);
-            let is_concave = exact.iter().all(|term| term.curvature >= 0.0);
-            let found = match build(
-                exact.iter().map(|term| if term.curvature < 0.0 { *term } else { concave(term) }).collect(),
-            ) {
-                Err(Error::Input(_) | Error::NotPositiveDefinite(_) | Error::Convergence(_)) if !is_concave => None,
-                found => Some(found?).filter(|found| found.gaussian().is_proper() || is_concave),
-            };
-            Ok(found.map_or_else(|| build(exact.iter().map(concave).collect()), Ok)?.gaussian().clone())
+            let clamped: Arc<[Expansion]> = exact.iter().map(concave).collect();
+            if exact.iter().any(|term| term.curvature < 0.0) {
+                let signed =
+                    exact.iter().zip(&*clamped).map(|(own, other)| *if own.curvature < 0.0 { own } else { other });
+                match build(signed.collect()) {
+                    // Only positive curvatures determine flat directions.
+                    Ok(found) if found.gaussian().is_proper() => return Ok(found.gaussian().clone()),
+                    Ok(_) | Err(Error::Input(_) | Error::NotPositiveDefinite(_) | Error::Convergence(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(build(clamped)?.gaussian().clone())
         })
     }
 
@@ -79,34 +83,6 @@ impl Posterior {
 pub(crate) fn concave(term: &Expansion) -> Expansion {
     let least = if term.curvature > 0.0 { 0.0 } else { LEAST_SHARE * (term.slope * term.slope).max(-term.curvature) };
     Expansion { curvature: term.curvature.max(least), ..*term }
-}
-
-/// A point, with the likelihood there.
-struct Point {
-    x: Vec<f64>,
-    eta: Vec<f64>,
-    value: f64,
-    slope: Vec<f64>,
-    curvature: Vec<f64>,
-    /// The gradient of the prior's log density.
-    pull: Vec<f64>,
-}
-
-impl Point {
-    fn is_finite(&self) -> bool {
-        self.value.is_finite() && self.slope.iter().all(|slope| slope.is_finite())
-    }
-
-    fn expansions<'a>(&'a self, weights: &'a [f64]) -> impl Iterator<Item = Expansion> + 'a {
-        let terms = self.eta.iter().zip(&self.slope).zip(weights);
-        terms.map(|((&centre, &slope), &curvature)| Expansion { centre, slope, curvature })
-    }
-
-    /// How much higher the log posterior is here than at `other`.
-    fn height_over(&self, other: &Self) -> f64 {
-        let prior = (0..self.x.len()).map(|i| (self.x[i] - other.x[i]) * (self.pull[i] + other.pull[i]));
-        self.value - other.value + 0.5 * prior.sum::<f64>()
-    }
 }
 
 struct Search<'a> {
@@ -188,7 +164,8 @@ impl Search<'_> {
                 pairs.extend(Pair::new(step, change));
                 pairs.drain(..pairs.len().saturating_sub(MEMORY));
             }
-            let line = Line::new(self, &point, direction(&model, &pairs, &gradient)?)?;
+            let line =
+                Line::new(self.posterior, self.watch, &point, direction(&model, &pairs, &gradient, self.watch)?)?;
             decrement = dot(&line.step, &gradient);
             if decrement > 0.0 && decrement < 1e-4 && !self.posterior.prior().is_proper() {
                 line.check_falls(decrement)?;
@@ -198,7 +175,7 @@ impl Search<'_> {
             if decrement <= self.closeness || (decrement < NEAR && idle >= 4) {
                 return Ok(point);
             }
-            let length = line.length(decrement)?;
+            let length = line.length(decrement, self.closeness)?;
             if length == 0.0 {
                 if pairs.is_empty() {
                     break;
@@ -230,9 +207,7 @@ impl Search<'_> {
     /// The highest of `found` and the modes above other starts: a nudge off what may be a saddle, and the data.
     fn best_of_others(&mut self, mut found: Point) -> Result<Point> {
         let Some(model) = &self.model else { return Ok(found) };
-        let (mut nudged, draw) = (found.x.clone(), model.gaussian().sample(1, Stream::from_key(0))?);
-        add(&mut nudged, 0.3, &draw);
-        add(&mut nudged, -0.3, model.gaussian().mean()?);
+        let nudged = model.gaussian().scatter(&found.x, 0.3, 1, Stream::from_key(0), self.watch)?;
         let is_robust =
             self.posterior.likelihood().observations().is_some_and(|data| data.family() == Family::StudentT);
         let starts = [Some(self.at(nudged)?), if is_robust { self.start_from_data()? } else { None }];
@@ -256,110 +231,5 @@ impl Search<'_> {
             }
             error => error,
         }
-    }
-}
-
-fn improper() -> Error {
-    Error::NotPositiveDefinite(
-        "the posterior is improper: the prior is flat in a direction along which the likelihood never falls, as when \
-         every count is zero. Constrain that direction, or give it a proper prior"
-            .into(),
-    )
-}
-
-/// A step, and by how much the gradient fell along it.
-struct Pair {
-    step: Vec<f64>,
-    change: Vec<f64>,
-    product: f64,
-}
-
-impl Pair {
-    fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
-        Some(Self { product: dot(&step, &change), step, change }).filter(|pair| pair.product > 0.0)
-    }
-}
-
-/// Nocedal's two loops around a solve with `model`.
-fn direction(model: &Gaussian, pairs: &[Pair], gradient: &[f64]) -> Result<Vec<f64>> {
-    let (mut rest, mut shares) = (gradient.to_vec(), vec![0.0; pairs.len()]);
-    for (pair, share) in pairs.iter().zip(&mut shares).rev() {
-        *share = dot(&pair.step, &rest) / pair.product;
-        add(&mut rest, -*share, &pair.change);
-    }
-    let mut step = model.solve(&rest)?;
-    for (pair, share) in pairs.iter().zip(shares) {
-        let correction = share - dot(&pair.change, &step) / pair.product;
-        add(&mut step, correction, &pair.step);
-    }
-    Ok(step)
-}
-
-/// The log posterior along a step.
-struct Line<'a> {
-    search: &'a Search<'a>,
-    from: &'a Point,
-    step: Vec<f64>,
-    /// The step of η.
-    image: Vec<f64>,
-    /// The slope and the curvature of the prior's share.
-    prior: (f64, f64),
-}
-
-impl<'a> Line<'a> {
-    fn new(search: &'a Search<'a>, from: &'a Point, step: Vec<f64>) -> Result<Self> {
-        let stiffness = dot(&step, &search.posterior.prior().precision().apply(&step)?);
-        Ok(Self {
-            search,
-            from,
-            image: search.posterior.design().apply(&step),
-            prior: (dot(&step, &from.pull), stiffness),
-            step,
-        })
-    }
-
-    /// What `length` steps gain, which is −∞ outside the support, and the slope there.
-    fn at(&self, length: f64) -> Result<(f64, f64)> {
-        self.search.watch.check()?;
-        let (mut eta, mut slope, (pull, stiffness)) = (self.from.eta.clone(), vec![0.0; self.image.len()], self.prior);
-        add(&mut eta, length, &self.image);
-        let is_finite = eta.iter().all(|eta| eta.is_finite());
-        let value = if is_finite { self.search.posterior.likelihood().at(&eta, &mut slope)? } else { f64::NAN };
-        let gain = value - self.from.value + length * (pull - 0.5 * length * stiffness);
-        let slope = dot(&slope, &self.image) + pull - length * stiffness;
-        Ok(if (gain + slope).is_finite() { (gain, slope) } else { (f64::NEG_INFINITY, f64::NEG_INFINITY) })
-    }
-
-    /// A length that gains nearly the most, by doubling or halving; 0 if none gains. `first` is the slope at 0.
-    fn length(&self, first: f64) -> Result<f64> {
-        let (mut length, (mut gain, mut slope)) = (1.0, self.at(1.0)?);
-        let is_uphill = |length: f64, gain: f64, slope: f64| {
-            gain >= 1e-4 * length * first || (first < NEAR && gain > -NEAR && slope >= -0.8 * first)
-        };
-        let mut halvings = 0;
-        while !is_uphill(length, gain, slope) {
-            if halvings == MOST_HALVINGS || length * first < 1e-6 * self.search.closeness {
-                return Ok(0.0);
-            }
-            (length, halvings) = (0.5 * length, halvings + 1);
-            (gain, slope) = self.at(length)?;
-        }
-        // An exponential makes Newton's step far too long from below, and far too short from above.
-        let factor = if slope < -0.5 * first { 0.5 } else { 2.0 };
-        let is_worth_trying = factor == 0.5 || (halvings == 0 && slope > 0.3 * first);
-        while is_worth_trying && slope.abs() * length > NEAR.min(0.3 * first) && length < 1e12 {
-            let further = self.at(factor * length)?;
-            if !(further.0 > gain) {
-                break;
-            }
-            (length, (gain, slope)) = (factor * length, further);
-        }
-        Ok(length)
-    }
-
-    /// Refuses a posterior that is as high many deviations further on. `decrement` is the squared length of the step.
-    fn check_falls(&self, decrement: f64) -> Result<()> {
-        let is_level = |deviations: f64| Ok::<_, Error>(self.at(deviations / decrement.sqrt())?.0 > -0.5);
-        if is_level(10.0)? && is_level(40.0)? { Err(improper()) } else { Ok(()) }
     }
 }

@@ -16,6 +16,7 @@
 //! ```
 
 mod approximation;
+mod ascent;
 mod domain;
 mod graph;
 mod kron;

@@ -8,6 +8,7 @@ mod gaussian;
 mod matrices;
 mod models;
 mod noise;
+mod posteriors;
 mod proposals;
 mod repeated;
 mod sparse;
