@@ -34,7 +34,9 @@ def main() -> int:
         ess, found, error = estimate(sg.mcmc(model.posterior(method=method), None, 5000, 8, 0, keep=model.cells).draws)
         scores = (found - reference) / np.sqrt(error + reference_error)
         typical, largest = np.sqrt(np.mean(scores**2)), abs(scores).max()
-        print(f"{method:10} ESS min {ess.min():.0f}; differences: root mean square {typical:.2f}, largest {largest:.2f}")
+        print(
+            f"{method:10} ESS min {ess.min():.0f}; differences: root mean square {typical:.2f}, largest {largest:.2f}"
+        )
         agrees &= typical < 1.3 and largest < 4.5
     return int(not agrees)
 

@@ -61,7 +61,9 @@ def main() -> int:
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     squares = sg.diagnose((trace.draws - trace.draws.mean((0, 1))) ** 2).ess
-    print(f"{wall:.0f} s, {cpu:.0f} CPU s, {gigabytes:.2f} GB; {trace.n_steps} steps, acceptance {trace.acceptance:.2f}")
+    print(
+        f"{wall:.0f} s, {cpu:.0f} CPU s, {gigabytes:.2f} GB; {trace.n_steps} steps, acceptance {trace.acceptance:.2f}"
+    )
     for name, ess in {"bulk": trace.ess, "tail": trace.ess_tail, "squares": squares}.items():
         print(f"{name:8} ESS min {ess.min():.0f} median {np.median(ess):.0f}")
     print(f"largest R-hat {trace.rhat.max():.3f}")

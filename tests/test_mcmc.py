@@ -132,6 +132,17 @@ def test_a_users_splitting_and_an_operator_are_sampled():
         sg.mcmc(gaussian, k.PCN())
 
 
+def test_a_users_symmetric_splitting_preconditions_a_proposal():
+    diagonal = 1.2 * SMALL.diagonal()
+    root = np.linalg.cholesky(2 * np.diag(diagonal) - SMALL.toarray())
+    own = sg.splittings.Custom(lambda r: r / diagonal, lambda rng: root @ rng.standard_normal(16))
+    trace = sg.mcmc(sg.Gaussian(SMALL), k.HMC(preconditioner=own), draws=400, chains=48, rng=22)
+    assert_moments(trace, 0, np.diag(np.linalg.inv(SMALL.toarray())))
+    flat = sg.Posterior(sg.Gaussian(grid(4, 0), null_space="components"), poisson(np.ones(16)))
+    with pytest.raises(sg.InputError, match="one matrix only"):
+        sg.mcmc(flat, own)
+
+
 @pytest.mark.parametrize("kernel", ADJUSTED, ids=repr)
 def test_a_skewed_posterior_matches_quadrature(kernel):
     precision, mean = np.array([[1.0, -0.6], [-0.6, 0.8]]), np.array([0.5, -0.3])

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::borrowed::Borrowing;
 use super::{Kernel, Proposal};
 use crate::backend::{Block, Scratch};
 use crate::error::require;
@@ -137,7 +138,15 @@ impl Frame {
         } else {
             loaded.preconditioned(&format!("the preconditioner of {proposal}"))?;
         }
-        let (order, preconditioner) = (loaded.order.clone(), loaded.preconditioner.clone());
+        let (order, mut preconditioner) = (loaded.order.clone(), loaded.preconditioner.clone());
+        if let (Scheme::Custom(_), Some(solve), true) = (scheme, preconditioner.clone(), proposal != Proposal::Gibbs) {
+            require!(
+                gaussian.is_plain(),
+                "a custom splitting cannot be used with constraints, a null space or dense observations"
+            );
+            let (loaded, order) = (loaded.clone(), gaussian.parts()?.order);
+            preconditioner = Some(Arc::new(Borrowing { loaded, solve, gaussian: gaussian.clone(), order }));
+        }
         let parts = match &loaded.cycle {
             Some(cycle) => gaussian.parts_with_cycle(order, cycle.clone())?,
             None => gaussian.parts_with_preconditioner(order, preconditioner.unwrap_or(Arc::new(Identity)))?,

@@ -20,6 +20,8 @@ mod diagnostics;
 
 mod kernel;
 
+mod borrowed;
+
 mod frame;
 
 mod target;

@@ -66,8 +66,8 @@ impl Transition {
         if let Some(loaded) = &frame.loaded {
             let scheme = &loaded.scheme;
             require!(
-                proposal == Proposal::Gibbs || !matches!(scheme, Scheme::Custom(_)),
-                "a custom splitting cannot precondition {proposal}, which needs draws from N(0, inv(M)); Gibbs takes it"
+                !matches!((target, scheme), (Target::Approximated(_), Scheme::Custom(_))),
+                "a custom splitting fits one matrix only, and this chain is built on the Laplace approximation"
             );
             require!(
                 potential.is_none() || frame.is_symmetric(),

@@ -152,7 +152,7 @@ impl Search<'_> {
 
     /// The mode uphill from `point`. If it `may_leap`, a first step that fails tries the data's own start.
     fn climb(&mut self, mut point: Point, mut may_leap: bool) -> Result<Point> {
-        let (mut pairs, mut last): (Vec<Pair>, Option<(Vec<f64>, Vec<f64>)>) = (Vec::new(), None);
+        let (mut pairs, mut last) = (Vec::<Pair>::new(), None::<(Vec<f64>, Vec<f64>)>);
         let (mut decrement, mut least, mut idle) = (f64::NAN, f64::INFINITY, 0);
         for _ in 0..MOST_STEPS {
             let model = self.model_for(&mut point)?;

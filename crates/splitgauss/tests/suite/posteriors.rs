@@ -29,7 +29,7 @@ fn families(rows: usize) -> [Observations; 5] {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(5000) })]
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(5000) })]
 
     #[test]
     fn elementary_functions_are_right_to_rounding(x in -708.0..709.0f64, shrink in 0..12) {
