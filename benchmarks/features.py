@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse as sp
 from scipy.interpolate import RegularGridInterpolator
 from scipy.sparse.linalg import cg
-from sksparse.cholmod import cholesky
+from sksparse.cholmod import analyze, cholesky
 
 import splitgauss as sg
 
@@ -46,6 +46,7 @@ def features(size, folder):
     A2, b, columns, ones = 1.3 * A, rng.normal(size=n), rng.normal(size=(n, 10)), np.ones((1, n))
     B, y = sp.eye_array(n, format="csr")[rng.choice(n, n // 10)], rng.normal(size=n // 10)
     g, factor, grid = sg.Gaussian(A, b).prepare(), cholesky(A), sg.Grid(shape)
+    symbolic = analyze(A)
     points, path = rng.uniform(size=(n, 2)) * np.subtract(shape, 1), str(folder / "A.mtx")
     scipy.io.mmwrite(path, A, symmetry="symmetric")
 
@@ -77,7 +78,7 @@ def features(size, folder):
         "10 more solves": (lambda: g.solve(columns), lambda: factor(columns)),
         "10 more densities": (lambda: g.logpdf(columns.T), logpdf),
         "log-determinant": (lambda: sg.Gaussian(A).logdet(), lambda: cholesky(A).logdet()),
-        "update and mean": (lambda: g.update(A2).mean(), lambda: factor.cholesky(A2)(b)),
+        "update and mean": (lambda: g.update(A2).mean(), lambda: symbolic.cholesky(A2)(b)),
         "observe, 10 draws": (lambda: g.observe(B, y, 0.5).sample(10, rng), observed),
         "constrain, 10 draws": (lambda: sg.Gaussian(A, b).constrain(ones).sample(10, rng), constrained),
         "deviations": (lambda: g.summary().sd, lambda: [draws(factor, 20, rng).var(1) for _ in range(10)]),

@@ -29,3 +29,9 @@ def test_multigrid_stays_within_its_cycles(name, cycles, work):
     assert gaussian.report.cycles <= cycles
     assert gaussian.report.work <= work
     assert covariance_error(gaussian, steps=3) < 1e-6
+
+
+def test_a_lattice_of_odd_side_falls_into_cubes_too():
+    report = sg.Gaussian(PROBLEMS["lattice3d"](31**3, 1).precision, method="multigrid").report
+    assert report.levels[1] == 16**3 - 1
+    assert report.cycles <= 6

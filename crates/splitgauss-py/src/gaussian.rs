@@ -65,7 +65,7 @@ impl Gaussian {
 
     fn constrain(&self, py: Python, rows: Matrix, values: Doubles) -> PyResult<Self> {
         let (rows, values) = (rows.to_csr(&self.0.options().runtime)?, values.as_slice()?);
-        released(py, || self.0.constrain(rows, values)).map(Self)
+        released_sized(py, self.entries(rows.nnz()), || self.0.constrain(rows, values)).map(Self)
     }
 
     fn observe(&self, py: Python, design: Map, y: Doubles, noise_sd: Doubles) -> PyResult<Self> {
@@ -111,17 +111,18 @@ impl Gaussian {
     }
 
     fn logdet(&self, py: Python) -> PyResult<(f64, f64)> {
-        released(py, || self.0.logdet()).map(|estimate| (estimate.value, estimate.error))
+        released_sized(py, self.entries(0), || self.0.logdet()).map(|estimate| (estimate.value, estimate.error))
     }
 
     fn logpdf<'py>(&self, py: Python<'py>, x: Doubles) -> PyResult<Vector<'py>> {
         let x = x.as_slice()?;
-        Ok(released(py, || self.0.logpdf(x))?.into_pyarray(py))
+        Ok(released_sized(py, self.entries(x.len()), || self.0.logpdf(x))?.into_pyarray(py))
     }
 
     fn exact_summary<'py>(&self, py: Python<'py>, of: Option<Map>, draws: u64) -> PyResult<Option<Columns<'py>>> {
         let spec = SummarySpec { of: self.design(of)?, ..SummarySpec::new(draws, Stream::from_key(0)) };
-        Ok(released(py, || self.0.exact_summary(&spec))?.map(|summary| columns(py, summary)))
+        let entries = self.entries(0).filter(|_| spec.of.is_none());
+        Ok(released_sized(py, entries, || self.0.exact_summary(&spec))?.map(|summary| columns(py, summary)))
     }
 
     fn estimator(&self, py: Python, of: Option<Map>) -> PyResult<Estimator> {
@@ -152,7 +153,7 @@ impl Gaussian {
 
     fn sample_into(&self, py: Python, mut out: PyReadwriteArray1<f64>, key: u64, start: u64) -> PyResult<()> {
         let out = out.as_slice_mut()?;
-        released(py, || self.0.sample_into(out, Stream::from_key(key), start))
+        released_sized(py, self.entries(out.len()), || self.0.sample_into(out, Stream::from_key(key), start))
     }
 
     fn step<'py>(&self, py: Python<'py>, x: Doubles, key: u64) -> PyResult<Vector<'py>> {
@@ -162,7 +163,7 @@ impl Gaussian {
 
     /// The fields of a `splitgauss.Report`.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (report, fields) = (released(py, || self.0.report())?, PyDict::new(py));
+        let (report, fields) = (released_sized(py, self.entries(0), || self.0.report())?, PyDict::new(py));
         fields.set_item("method", report.name())?;
         fields.set_item("cycles", report.cycles)?;
         fields.set_item("spectrum", report.spectrum)?;

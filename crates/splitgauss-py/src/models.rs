@@ -7,29 +7,31 @@ use splitgauss::model::{self, Anisotropy};
 
 use crate::arrays::Matrix;
 use crate::domains::Domain;
-use crate::errors::released;
+use crate::errors::{released, released_sized};
 use crate::gaussian::{Gaussian, Options};
 
 #[pyfunction]
 fn random_walk(py: Python, n: usize, order: usize, cyclic: bool, sd: f64, options: &Options) -> PyResult<Gaussian> {
-    released(py, || model::random_walk(n, order, cyclic, sd, &options.0)).map(Gaussian)
+    released_sized(py, n.checked_mul(3), || model::random_walk(n, order, cyclic, sd, &options.0)).map(Gaussian)
 }
 
 #[pyfunction]
 fn ar1(py: Python, n: usize, rho: f64, sd: f64, options: &Options) -> PyResult<Gaussian> {
-    released(py, || model::ar1(n, rho, sd, &options.0)).map(Gaussian)
+    released_sized(py, n.checked_mul(3), || model::ar1(n, rho, sd, &options.0)).map(Gaussian)
 }
 
 #[pyfunction]
 fn car(py: Python, graph: Matrix, alpha: f64, tau: f64, options: &Options) -> PyResult<Gaussian> {
     let weights = graph.to_csr(&options.0.runtime)?;
-    released(py, || model::car(&weights, alpha, tau, &options.0)).map(Gaussian)
+    released_sized(py, Some(weights.nnz() + weights.rows()), || model::car(&weights, alpha, tau, &options.0))
+        .map(Gaussian)
 }
 
 #[pyfunction]
 fn icar(py: Python, graph: Matrix, sd: f64, scaled: bool, options: &Options) -> PyResult<Gaussian> {
     let weights = graph.to_csr(&options.0.runtime)?;
-    released(py, || model::icar(&weights, sd, scaled, &options.0)).map(Gaussian)
+    released_sized(py, Some(weights.nnz() + weights.rows()), || model::icar(&weights, sd, scaled, &options.0))
+        .map(Gaussian)
 }
 
 /// `ranges` holds one range, or one for each axis. `anisotropy` is a matrix's side and its entries.
@@ -43,7 +45,7 @@ fn matern(
     anisotropy: Option<(usize, Vec<f64>)>,
     options: &Options,
 ) -> PyResult<Gaussian> {
-    let field = released(py, || {
+    let field = released_sized(py, domain.get().size().checked_mul(13), || {
         let given = anisotropy.map_or(Ok(Anisotropy::NONE), |(axes, matrix)| Anisotropy::new(axes, &matrix))?;
         let (range, anisotropy) =
             if let [range] = ranges[..] { (range, given) } else { (1.0, given.stretched(&ranges)?) };

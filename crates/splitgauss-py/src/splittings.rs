@@ -10,7 +10,7 @@ use splitgauss::splitting::{Blocks, Custom, Relaxation};
 use splitgauss::{Acceleration, Error, Scheme, Solver, Triangle};
 
 use crate::arrays::{Doubles, Matrix, Vector};
-use crate::errors::{InputError, exception, released};
+use crate::errors::{InputError, exception, released_sized};
 use crate::observer::runtime;
 
 /// What the `_describe` method of a splitting or a kernel returns.
@@ -116,7 +116,8 @@ pub fn solve<'py>(
     let solver = Solver { acceleration, rtol, max_iterations, runtime, backend, ..defaults };
     let triangle = triangle.map(str::parse::<Triangle>).transpose().map_err(exception)?;
     let (matrix, rhs) = (matrix.to_csr(&solver.runtime)?, rhs.as_slice()?);
-    let solution =
-        released(py, || solver.solve(&Arc::new(solver.runtime.run(|_| Symmetric::new(matrix, triangle))?), rhs))?;
+    let solution = released_sized(py, Some(matrix.nnz()), || {
+        solver.solve(&Arc::new(solver.runtime.run(|_| Symmetric::new(matrix, triangle))?), rhs)
+    })?;
     Ok((solution.x.into_pyarray(py), solution.residuals.into_pyarray(py), solution.scheme.omega()))
 }
