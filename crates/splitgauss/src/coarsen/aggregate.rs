@@ -104,14 +104,28 @@ impl Aggregates {
         Self { of_row, count: count as usize }
     }
 
-    /// One aggregate for each factor of a crossed design, unless the matrix has no few factors.
+    /// One aggregate for each factor in each component of a crossed design, unless the matrix has no few factors.
     ///
     /// No two levels of a factor are neighbours, so the factors are the classes of a colouring. The
     /// slow modes raise one factor and lower another, and so lie in the span of these aggregates.
     pub fn of_factors(matrix: &Symmetric) -> Option<Self> {
-        let of_row = matrix.colours();
-        let count = *of_row.iter().max()? as usize + 1;
-        (count <= MOST_FACTORS).then_some(Self { of_row, count })
+        let colours = matrix.colours();
+        if *colours.iter().max()? as usize >= MOST_FACTORS {
+            return None;
+        }
+        let (labels, components) = matrix.components();
+        let is_linked = |row: usize| matrix.row_len(row) > 1;
+        // A greedy colouring skips no colour on any component, so no aggregate is empty.
+        let mut firsts = vec![0_u32; components + 1];
+        for row in (0..matrix.size()).filter(|&row| is_linked(row)) {
+            let next = labels[row] as usize + 1;
+            firsts[next] = firsts[next].max(colours[row] + 1);
+        }
+        for label in 0..components {
+            firsts[label + 1] += firsts[label];
+        }
+        let aggregate = |row: usize| if is_linked(row) { firsts[labels[row] as usize] + colours[row] } else { NONE };
+        Some(Self { of_row: matrix.map_rows(aggregate), count: firsts[components] as usize })
     }
 
     /// About what share of the strong links' weight runs from one aggregate to another.

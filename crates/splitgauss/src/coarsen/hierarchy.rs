@@ -121,7 +121,6 @@ impl Hierarchy {
                 interpolation = with_intercept(layout.lift(&interpolation), matrix);
                 coarse = Galerkin::new(matrix, &interpolation).product()?;
             }
-
             interpolations.push(Arc::new(interpolation));
             matrices.push(Arc::new(coarse));
         };

@@ -10,28 +10,35 @@ const EXPLAINED: f64 = 0.5;
 /// A smaller difference from the constant is rounding.
 const NEGLIGIBLE: f64 = 1e-12;
 
-/// `interpolation`, with that mode in its range if `matrix` has an intercept.
+/// `interpolation`, with that mode in its range for each component of `matrix` that has an intercept.
 pub(super) fn with_intercept(interpolation: Csr, matrix: &Symmetric) -> Csr {
     let n = matrix.size();
     let is_own_unknown = |row: usize| matrix.is_dense_row(row) && interpolation.row_len(row) == 1;
-    let dense: Vec<usize> = (0..n).filter(|&row| is_own_unknown(row)).collect();
+    let mut dense: Vec<usize> = (0..n).filter(|&row| is_own_unknown(row)).collect();
     if dense.is_empty() {
         return interpolation;
     }
+    let (labels, count) = matrix.components();
     let in_field = matrix.map_rows(|row| f64::from(!matrix.is_dense_row(row)));
-    let pull = matrix.apply(&in_field);
-    let [energy] = matrix.sum_rows(|row| [in_field[row] * pull[row]]);
-    let explained = |row: usize| pull[row] / energy * pull[row] / matrix.diagonal()[row];
-    let best = dense.into_iter().max_by(|&a, &b| explained(a).total_cmp(&explained(b)));
-    let Some(intercept) = best.filter(|&row| energy > 0.0 && explained(row) > EXPLAINED) else {
+    let (pull, mut energies) = (matrix.apply(&in_field), vec![0.0_f64; count]);
+    (0..n).for_each(|row| energies[labels[row] as usize] += in_field[row] * pull[row]);
+    let energy = |row: usize| energies[labels[row] as usize];
+    let explained = |row: usize| pull[row] / energy(row) * pull[row] / matrix.diagonal()[row];
+    dense.retain(|&row| energy(row) > 0.0 && explained(row) > EXPLAINED);
+    if dense.is_empty() {
         return interpolation;
-    };
-    let (&[column], &[weight]) = interpolation.row(intercept) else { return interpolation };
-    let fall = weight * pull[intercept] / energy;
+    }
+    // A component's best intercept comes last, and so stands.
+    dense.sort_by(|&a, &b| explained(a).total_cmp(&explained(b)));
+    let mut carriers: Vec<Option<(u32, f64)>> = vec![None; count];
+    for row in dense {
+        let (columns, weights) = interpolation.row(row);
+        carriers[labels[row] as usize] = Some((columns[0], weights[0] * pull[row] / energy(row)));
+    }
     let fill = |(): &mut (), row: usize, out: &mut RowWriter| {
         let difference = in_field[row] * (interpolation.row(row).1.iter().sum::<f64>() - 1.0);
         out.extend(interpolation.row(row));
-        if difference.abs() > NEGLIGIBLE {
+        if let Some((column, fall)) = carriers[labels[row] as usize].filter(|_| difference.abs() > NEGLIGIBLE) {
             out.push(column, fall * difference);
             out.tidy();
         }

@@ -104,10 +104,14 @@ impl Reuse {
             return Ok(Self::Engine(engine.clone()));
         }
         let analysed = engine.plan.analysed.as_ref().unwrap_or(&parent.system.matrix).clone();
+        // Conditioning needs a cycle that mixes no components, and an old P would join those that have come apart.
+        let keeps_apart = || {
+            let is_conditioned_multigrid = engine.route.method == Method::Multigrid && system.rows.is_some();
+            !is_conditioned_multigrid || system.components().1 == analysed.components().1
+        };
+        let fits = || options.runtime.run(|_| Ok(system.fits_pattern_of(&analysed) && keeps_apart()));
         Ok(match engine.route.analysis.clone() {
-            Some(analysis) if options.runtime.run(|_| Ok(system.fits_pattern_of(&analysed)))? => {
-                Self::Analysis { analysis, analysed, cycles: engine.fresh_cycles }
-            }
+            Some(analysis) if fits()? => Self::Analysis { analysis, analysed, cycles: engine.fresh_cycles },
             _ => Self::Nothing,
         })
     }

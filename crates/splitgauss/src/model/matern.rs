@@ -46,7 +46,7 @@ pub struct Matern {
 }
 
 impl Matern {
-    /// Checks that `alpha` is from 1 to 3 , and assembles the matrices.
+    /// Checks that `alpha` is from 1 to 3, and assembles the matrices.
     pub fn new(domain: &dyn Domain, alpha: usize, anisotropy: &Anisotropy, runtime: &Runtime) -> Result<Self> {
         let dimension = domain.dimension();
         require!((1..=3).contains(&alpha), "alpha must be 1, 2 or 3, not {alpha}");

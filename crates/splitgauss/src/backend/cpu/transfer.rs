@@ -177,7 +177,6 @@ pub(super) struct Prolong<'a> {
     pub transfer: &'a Transfer,
     pub coarse: Rows<'a>,
     pub x: Rows<'a>,
-
     pub rows: Range<usize>,
     pub late: bool,
 }
