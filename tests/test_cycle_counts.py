@@ -1,10 +1,12 @@
 """Caps on multigrid's cycles and work, so that a change to the coarsening cannot quietly slow it."""
 
+import numpy as np
 import pytest
+import scipy.sparse as sp
 from problems import PROBLEMS
 
 import splitgauss as sg
-from support import covariance_error
+from support import assert_variances, covariance_error, laplacian
 
 
 @pytest.mark.parametrize(
@@ -35,3 +37,22 @@ def test_a_lattice_of_odd_side_falls_into_cubes_too():
     report = sg.Gaussian(PROBLEMS["lattice3d"](31**3, 1).precision, method="multigrid").report
     assert report.levels[1] == 16**3 - 1
     assert report.cycles <= 6
+
+
+@pytest.mark.parametrize("kind", ["trend", "covariates", "levels"])
+def test_fixed_effects_beside_precise_data_leave_no_slow_mode(kind):
+    rng, n, count = np.random.default_rng(0), 3600, 500
+    seen = rng.permutation(n)[:count]
+    effects = {
+        "trend": np.c_[np.ones(count), seen / n],
+        "covariates": np.c_[np.ones(count), rng.standard_normal((count, 3))],
+        "levels": np.eye(3)[rng.integers(3, size=count)],
+    }[kind]
+    design = sp.hstack([sp.eye_array(n, format="csr")[seen], effects]) / 0.03
+    prior = sp.block_diag([laplacian(60, 60, ridge=1e-3), 1e-2 * sp.eye_array(effects.shape[1])])
+    precision = sp.csr_array(prior + design.T @ design)
+    gaussian = sg.Gaussian(precision, method="multigrid")
+    assert gaussian.report.cycles <= 10
+    assert covariance_error(gaussian, steps=3) < 1e-6
+    exact = sg.Gaussian(precision, method="cholesky").summary().sd
+    assert_variances(gaussian.sample(400, rng=1)[:, n - 2 :], exact[n - 2 :] ** 2)

@@ -6,6 +6,7 @@ mod builder;
 mod choice;
 mod condition;
 mod cost;
+mod deflation;
 mod density;
 mod draws;
 mod engine;

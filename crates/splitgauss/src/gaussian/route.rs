@@ -4,6 +4,7 @@ use std::hash::Hasher;
 use std::sync::Arc;
 
 use super::action::Action;
+use super::deflation::Deflated;
 use super::loaded::Sum;
 use super::root::{ExactCycle, LoadedRoot};
 use super::system::System;
@@ -72,7 +73,14 @@ impl Route {
         Ok(Self { is_root: true, ..Self::of(root.method, order, action, levels) })
     }
 
-    fn conditioned(self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+    fn conditioned(mut self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
+        let may_deflate = self.method == Method::Multigrid && system.interior().null.is_none();
+        if let Some(cycle) = self.action.cycle.clone().filter(|_| may_deflate) {
+            let scratch = Scratch::new(&options.backend, watch);
+            if let Some(deflated) = Deflated::around(cycle, &system.matrix, &self.order, options.tol, &scratch)? {
+                self.action = Action::plain(Arc::new(deflated));
+            }
+        }
         let Some(cycle) = self.action.cycle.clone().filter(|_| !system.is_plain()) else {
             return Ok(self);
         };

@@ -36,7 +36,18 @@ fn cases(method: Method) -> Vec<(&'static str, Gaussian)> {
         ("low rank", averaged),
         ("intrinsic", intrinsic),
         ("shared intercept", shared_intercept(method)),
+        ("trend", trend(method)),
     ]
+}
+
+/// A constrained field that is observed with an intercept and a trend, which multigrid deflates.
+fn trend(method: Method) -> Gaussian {
+    let (field, n) = (lattice(&[15, 15], 0.02, 2), 227);
+    let prior = Csr::from_entries((n, n), field.triplets().chain([(225, 225, 1.0), (226, 226, 1.0)])).unwrap();
+    let entries = (0..225_usize).flat_map(|at| [(at, at, 1.0), (at, 225, 1.0), (at, 226, at as f64 / 225.0)]);
+    let design = Csr::from_entries((225, n), entries).unwrap();
+    let prior = Gaussian::builder(prior).method(method).build_lazily().unwrap();
+    prior.observe(design, &[1.0; 225], &[0.3]).unwrap().constrain(random_rows(1, n, 7), &[0.0]).unwrap()
 }
 
 /// Pairs that each sum to zero, and a path that does too, all observed with one flat intercept.
