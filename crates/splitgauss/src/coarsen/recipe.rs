@@ -121,16 +121,13 @@ impl Recipe {
     ) -> Result<Option<Coarsened>> {
         let is_useful =
             |aggregates: &Aggregates| (1..=(MOST_KEPT * matrix.size() as f64) as usize).contains(&aggregates.count);
-        let plain = |aggregates: &Aggregates, smooth: &[f64]| {
-            let mut weights = piecewise_constant(aggregates, matrix.size());
-            weights.scale_rows(smooth);
-            let interpolation = with_intercept(weights, matrix);
+        let plain = |interpolation: Csr| {
             let matrix = Galerkin::new(matrix, &interpolation).product()?;
             Ok(Some(Coarsened { interpolation, matrix, is_plain: true }))
         };
         if let Some(factors) = profile.is_crossed().then(|| Aggregates::of_factors(matrix)).flatten().filter(is_useful)
         {
-            return plain(&factors, &vec![1.0; matrix.size()]);
+            return plain(piecewise_constant(&factors, matrix.size()));
         }
         let smooth = relax::smooth_vector(matrix, profile, is_searching);
         let links = Links::new(matrix, profile, &smooth, self.threshold);
@@ -139,8 +136,12 @@ impl Recipe {
             return Ok(None);
         }
         watch.check()?;
+        let completed = |mut weights: Csr| {
+            weights.scale_rows(&smooth);
+            with_intercept(weights, matrix)
+        };
         if self.reach == 0 || (self.may_stay_plain && aggregates.cut_share(&links) > THIN) {
-            return plain(&aggregates, &smooth);
+            return plain(completed(piecewise_constant(&aggregates, matrix.size())));
         }
 
         let mut weights =
@@ -149,12 +150,11 @@ impl Recipe {
             weights = self.spread.apply(&links, &aggregates, |row| weights.entries(row));
         }
         energy::minimise(&mut weights, matrix, &smooth, self.energy_sweeps, watch)?;
-        weights.scale_rows(&smooth);
-        let interpolation = with_intercept(weights, matrix);
+        let interpolation = completed(weights);
         let galerkin = Galerkin::new(matrix, &interpolation);
         // On an expander, smoothing would make the coarse matrix dense.
         if galerkin.predicted_entries() > 2 * matrix.nnz() {
-            return plain(&aggregates, &smooth);
+            return plain(completed(piecewise_constant(&aggregates, matrix.size())));
         }
         let matrix = galerkin.product()?;
         Ok(Some(Coarsened { interpolation, matrix, is_plain: false }))
