@@ -64,3 +64,25 @@ def test_densities_are_scipys_and_missing_rows_count_for_nothing(name):
 def test_bad_data_is_refused_by_row(make, message):
     with pytest.raises(sg.InputError, match=message):
         make()
+
+
+def test_a_mask_may_cover_the_exposure_of_a_missing_row():
+    exposure = np.ma.array([2, 9, 3], mask=[0, 1, 0])
+    found = L.Poisson(np.ma.array([1, 9, 4], mask=exposure.mask), exposure).logpdf(np.zeros(3))
+    np.testing.assert_allclose(found, [stats.poisson.logpmf(1, 2), 0, stats.poisson.logpmf(4, 3)])
+    with pytest.raises(sg.InputError, match="row 1 of exposure is NaN"):
+        L.Poisson([1, 9, 4], exposure)
+
+
+def test_an_offset_must_line_up_with_a_table_of_counts():
+    prior, table = sg.Gaussian(np.eye(6)), np.arange(6).reshape(2, 3)
+    with pytest.raises(sg.InputError, match=r"offset has shape \(3, 2\), and y has \(2, 3\)"):
+        sg.Posterior(prior, L.Poisson(table), offset=table.T)
+    for y, offset, expected in (table, table, 0), (table.ravel(), table, 0), (table, None, table.ravel() / 2):
+        mode = sg.Posterior(prior, L.Normal(y, 1), offset=offset).laplace().mean()
+        np.testing.assert_allclose(mode, expected, atol=1e-9)
+
+
+def test_one_curvature_serves_for_all_rows():
+    likelihood = L.Custom(lambda eta: (-1.5 * eta @ eta, -3 * eta), curvature=lambda _: 3)
+    np.testing.assert_allclose(sg.Posterior(sg.Gaussian(np.eye(4)), likelihood).laplace().precision.diagonal(), 4)

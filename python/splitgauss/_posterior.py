@@ -11,7 +11,7 @@ from . import _convert, _core
 from ._convert import MatrixLike
 from ._errors import InputError
 from ._gaussian import Gaussian
-from .likelihoods import Likelihood
+from .likelihoods import Likelihood, Observations
 from .splittings import Custom
 
 _PICKLE_VERSION = 1
@@ -28,7 +28,7 @@ class Posterior:
     """
 
     def __init__(
-        self, prior: Gaussian, likelihood: Likelihood, design: MatrixLike | None = None, offset: ArrayLike = 0
+        self, prior: Gaussian, likelihood: Likelihood, design: MatrixLike | None = None, offset: ArrayLike | None = 0
     ) -> None:
         if not isinstance(prior, Gaussian):
             raise InputError(f"the prior must be a splitgauss.Gaussian, not {type(prior).__name__}")
@@ -38,7 +38,10 @@ class Posterior:
             )
         self._prior, self._likelihood = prior, likelihood
         self._design = None if design is None else copy.deepcopy(_convert.matrix("the design", design))
-        self._offset = _convert.doubles("the offset", offset).flatten()
+        offsets = _convert.doubles("the offset", 0 if offset is None else offset)
+        if isinstance(likelihood, Observations):
+            likelihood._check_offset(offsets)
+        self._offset = offsets.flatten()
         self._load()
 
     def _load(self) -> None:

@@ -36,20 +36,26 @@ class Observations(Likelihood):
 
     y: Doubles
     """The observations, flat."""
+    _shape: tuple[int, ...] | None = None
+    """The shape that they were given in, unless they come from a pickle."""
 
     def __init__(self, y: ArrayLike, **settings: ArrayLike | Unknown | None) -> None:
-        filled = np.ma.filled(y.astype(float), np.nan) if isinstance(y, np.ma.MaskedArray) else y
-        self.y = _convert.doubles("y", filled).flatten()
+        given = _filled("y", y)
+        self.y, self._shape = given.flatten(), given.shape
         self._settings = {
-            name: value if value is None or isinstance(value, Unknown) else _convert.doubles(name, value).copy()
+            name: value if value is None or isinstance(value, Unknown) else _filled(name, value).copy()
             for name, value in settings.items()
         }
         for name in self._unknowns().keys() & {"exposure", "trials"}:
             raise InputError(f"{name} must be a number, or one for each row")
         for name, value in self._settings.items():
-            if isinstance(value, np.ndarray) and value.squeeze().ndim > 1 and value.shape != np.shape(y):
-                raise InputError(f"{name} has shape {value.shape}, and y has {np.shape(y)}")
+            if isinstance(value, np.ndarray):
+                _check_laid_out_alike(name, value, given.shape)
         self._core = self._build()
+
+    def _check_offset(self, offset: Doubles) -> None:
+        if self._shape is not None and sum(length > 1 for length in self._shape) > 1:
+            _check_laid_out_alike("the offset", offset, self._shape)
 
     def _unknowns(self) -> dict[str, Unknown | None]:
         """The parameters that have no value: each with its prior, or None for the default one."""
@@ -141,8 +147,8 @@ class Custom(Likelihood):
     Args:
         f: Maps eta to the log-likelihood and its gradient. For a kernel that uses no gradient, such as
             `PCN`, the log-likelihood alone will do.
-        curvature: Maps eta to minus the second derivative in each of its entries. Without it, differences of the
-            gradient serve.
+        curvature: Maps one eta, even if `f` is batched, to minus the second derivative in each of its entries, or
+            to one number for all. Without it, differences of the gradient serve.
         batched: Whether `f` takes shape (k, m) for k chains, and returns shapes (k,) and (k, m).
         check: Whether `check_gradient` runs before a search for the mode, as the default kernel makes.
     """
@@ -168,7 +174,7 @@ class Custom(Likelihood):
         curvature = self.curvature
         return _core.Likelihood.custom(
             self._batch,
-            curvature and (lambda eta: _convert.doubles("the curvature", curvature(eta)).ravel()),
+            curvature and (lambda eta: _curvatures(curvature, eta)),
             bool(self.check),
         )
 
@@ -186,6 +192,23 @@ class Custom(Likelihood):
                     raise InputError("this kernel needs a gradient, so f must return (log-likelihood, gradient)")
                 gradients[at] = _shaped("the gradient", gradient, etas[at].shape)
         return values, None if gradients is None else gradients.ravel()
+
+
+def _filled(name: str, values: ArrayLike) -> Doubles:
+    """With NaN where they are masked."""
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    return _convert.doubles(name, np.ma.asarray(values, float).filled(np.nan) if is_masked else values)
+
+
+def _check_laid_out_alike(name: str, values: Doubles, shape: tuple[int, ...]) -> None:
+    """Refuses a table that would not line up with a `y` of this shape when both are flattened."""
+    if values.squeeze().ndim > 1 and values.shape != shape:
+        raise InputError(f"{name} has shape {values.shape}, and y has {shape}")
+
+
+def _curvatures(function: Callable[[Doubles], ArrayLike], eta: Doubles) -> Doubles:
+    found = _convert.doubles("the curvature", function(eta))
+    return found.ravel() if found.ndim else np.full(eta.size, found)
 
 
 def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Doubles:
