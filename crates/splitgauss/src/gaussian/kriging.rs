@@ -116,7 +116,7 @@ impl Gaussian {
         };
         let attempt = |system: System| {
             let (engine, _) = Engine::prepare(&system, None, &self.options, &Reuse::Nothing, watch)?;
-            rounding::check_within(engine.plan.rounding, tol, "its correction").map(|_| engine)
+            rounding::check_root(engine.plan.rounding, tol, "in its corrections changes variances").map(|_| engine)
         };
         let is_auto = self.options.method == Method::Auto;
         let obstacle = match is_auto.then(|| self.kriging_system(watch)).transpose()?.flatten().map(attempt) {
@@ -174,15 +174,7 @@ impl Gaussian {
         let last_bits = |(size, weight): (f64, &f64)| weight * (4.0 * f64::EPSILON * size).powi(2);
         let unavoidable: f64 = sizes.zip(self.system.diagonal()).map(last_bits).sum();
         let loss = (dot(&gap, &self.precision().apply(&gap)?).abs() - unavoidable).max(0.0);
-        if loss > self.options.tol {
-            return Err(Error::Convergence(format!(
-                "the field is so smooth that, even through its square root, rounding moves the mean by {:.1e} \
-                 standard deviations, which is too much for tol={:e}; {}",
-                loss.sqrt(),
-                self.options.tol,
-                rounding::attainable(loss)
-            )));
-        }
-        Ok(mean)
+        let what = "in the square root of so smooth a field moves the mean, in squared standard deviations,";
+        rounding::check_root(loss, self.options.tol, what).map(|_| mean)
     }
 }

@@ -47,7 +47,7 @@ pub use precision::{LinearMap, MatrixFree, Precision, Terms};
 pub(crate) use precision::{add, dot, transpose_times};
 pub use report::Report;
 pub use root::{LoadedRoot, Root};
-pub(crate) use rounding::check_within;
+pub(crate) use rounding::check_root;
 pub use summary::{Estimator, Summary, SummarySpec};
 pub(crate) use tilt::Tilt;
 

@@ -2,8 +2,7 @@
 //!
 //! Pivots do not tell: Cholesky often factors a singular Laplacian.
 
-use std::fmt::Display;
-
+use super::Method;
 use super::system::System;
 use crate::factor::Factor;
 use crate::runtime::Watch;
@@ -61,20 +60,28 @@ pub(super) fn check_definite(energy: f64) -> Result<()> {
 }
 
 /// Passes on a `loss` that leaves some of `tol` for truncation.
-pub(crate) fn check_within(loss: f64, tol: f64, method: impl Display) -> Result<f64> {
+pub(super) fn check_within(loss: f64, tol: f64, method: Method) -> Result<f64> {
     if loss < 0.9 * tol {
         return Ok(loss);
     }
     Err(Error::Convergence(format!(
         "the precision is so ill-conditioned that rounding in {method} changes variances by {loss:.1e}, \
          which is too much for tol={tol:e}; {}",
-        attainable(loss)
+        attainable(1.25 * loss)
     )))
 }
 
-/// The advice that ends an error about `loss`.
-pub(super) fn attainable(loss: f64) -> String {
-    if loss < 0.5 { format!("tol={:.1e} can be had", 1.25 * loss) } else { "no tol can be had".into() }
+/// Passes on the `error` of draws through a square root. That counts truncation too, which may take half of `tol`.
+pub(crate) fn check_root(error: f64, tol: f64, what: &str) -> Result<f64> {
+    if error <= tol {
+        return Ok(error);
+    }
+    let advice = attainable(2.0 * error);
+    Err(Error::Convergence(format!("rounding {what} by {error:.1e}, which is too much for tol={tol:e}; {advice}")))
+}
+
+fn attainable(tol: f64) -> String {
+    if tol < 0.625 { format!("tol={tol:.1e} can be had") } else { "no tol can be had".into() }
 }
 
 /// ‖L⁻¹AL⁻ᵀ − I‖ by power steps from the slowest vector, with A's product in extended precision.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::backend::{Block, Scratch};
 use crate::factor::Factor;
 use crate::gaussian::{
-    Builder, Gaussian, LoadedRoot, Method, NullSpace, Options, Report, Root, SummarySpec, check_within,
+    Builder, Gaussian, LoadedRoot, Method, NullSpace, Options, Report, Root, SummarySpec, check_root,
 };
 use crate::noise::Noise;
 use crate::runtime::{Watch, memory};
@@ -187,6 +187,6 @@ pub(super) fn loaded(
     error: f64,
     options: &Options,
 ) -> Result<Option<LoadedRoot>> {
-    check_within(error, options.tol, "its square root")?;
+    check_root(error, options.tol, "in the square root of so smooth a field changes variances")?;
     Ok(Some(LoadedRoot { order, covariance: Arc::new(covariance), method, error }))
 }
