@@ -12,8 +12,8 @@ from problems import PROBLEMS
 import splitgauss as sg
 
 JOBS = {
-    "sample": lambda gaussian, draws: sg.dask.sample(gaussian, draws, rng=1, chunks=64).sum().compute(),
-    "summary": lambda gaussian, draws: sg.dask.summary(gaussian, draws, rng=1, chunks=64),
+    "sample": lambda gaussian, draws: sg.dask.sample(gaussian, draws, rng=1).sum().compute(),
+    "summary": lambda gaussian, draws: sg.dask.summary(gaussian, draws, rng=1),
 }
 
 

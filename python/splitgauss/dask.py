@@ -33,6 +33,7 @@ _CHUNK_BYTES = 128 << 20
 # The core makes up to this many draws side by side, so a chunk wastes least as a multiple of it.
 _BATCH = 16
 _MERGED_AT_ONCE = 8
+_TASKS_A_WORKER = 8
 
 
 def sample(gaussian: Gaussian, size: int, rng: RngLike = None, *, chunks: int | None = None, start: int = 0) -> Array:
@@ -77,13 +78,13 @@ def summary(
     """The result of `gaussian.summary` with the same arguments, with its draws shared among the workers.
 
     A summary that is exact needs no draws, and is made in this process. `chunks` is the number of draws in each task:
-    by default 32, or as many as make 256 tasks.
+    by default enough to give each worker about eight tasks.
     """
     _check(gaussian)
     from dask.delayed import delayed
 
     request = Request.of(draws, rng, of, above, start)
-    by_default = _BATCH * max(2, request.draws // (256 * _BATCH))
+    by_default = _BATCH * max(1, request.draws // (_TASKS_A_WORKER * _workers() * _BATCH))
     spans = _spans(request.start, request.draws, by_default if chunks is None else chunks)
     columns = gaussian._core.exact_summary(request.rows, request.draws)
     if columns is None:
