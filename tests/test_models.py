@@ -143,6 +143,15 @@ def test_a_first_order_field_has_its_deviation_at_the_nodes(domain, reach, withi
         assert abs(field.precision / field.precision[0, 0] - operator / operator[0, 0]).max() < 1e-12
 
 
+@pytest.mark.parametrize(
+    "domain", [sg.Grid((101, 101), 0.01), sg.Mesh.around([[0, 0], [1, 1], [0, 1], [1, 0]], 0.012, 0.05)]
+)
+def test_a_slanted_first_order_field_keeps_its_deviation(domain):
+    field = models.matern(domain, 0.15, alpha=1, anisotropy=[[2.125, 1.875], [1.875, 2.125]])
+    middle = np.square(domain.vertices - 0.5).sum(1).argmin()
+    assert field.summary(of=np.eye(1, domain.size, middle)).sd == pytest.approx(1, rel=0.05)
+
+
 def test_parts_keep_their_dense_observations():
     rng = np.random.default_rng(1)
     seen = models.random_walk(300).observe(rng.random((2, 300)) / 100, [1, 2], 0.5).constrain(rng.random(300), 4)

@@ -27,7 +27,7 @@ pub(super) struct Lattice {
 }
 
 impl Lattice {
-    /// The grid of a typical inner node's mass: with its own spacings if it has a grid's neighbours, and else cubic.
+    /// The grid of a typical inner node's mass: with its own spacings if it has a grid's neighbours, and else as stiff.
     pub fn like(Elements { mass, stiffness, .. }: &Elements, dimension: usize) -> Self {
         let mut nodes: Vec<usize> = (0..mass.len()).collect();
         let middle = *nodes.select_nth_unstable_by_key(mass.len() / 2, |&node| stiffness.row_len(node)).1;
@@ -45,8 +45,12 @@ impl Lattice {
         // A grid's node has the mass Π hₐ.
         let is_grid =
             links.len() == 2 * dimension && (rates.iter().product::<f64>().sqrt() * mass[node] - 1.0).abs() < 1e-6;
-        let cubic = || vec![mass[node].powf(-2.0 / dimension as f64); dimension];
-        Self { mass: mass[node], rates: if is_grid { rates } else { cubic() } }
+        let stretched = || {
+            let cubic = mass[node].powf(-2.0 / dimension as f64);
+            let ratio = stretch(&links.iter().map(|link| link / cubic).collect::<Vec<_>>(), dimension);
+            [ratio, ratio.recip(), 1.0][..dimension].iter().map(|share| share * cubic).collect()
+        };
+        Self { mass: mass[node], rates: if is_grid { rates } else { stretched() } }
     }
 
     /// The variance at a node, for 1/κ² = `length_squared`.
@@ -57,6 +61,19 @@ impl Lattice {
             |t: f64| self.rates.iter().map(|rate| scaled_bessel(2.0 * t * length_squared * rate)).product::<f64>();
         STEP * times.map(|t| t * (-t).exp() * at_start(t)).sum::<f64>() / self.mass
     }
+}
+
+/// The r for which a grid with links r, 1/r and 1 has about the variance of a node with these sorted `links`.
+fn stretch(links: &[f64], dimension: usize) -> f64 {
+    let half_sum = links.iter().sum::<f64>() / 2.0;
+    // In the plane the variance tends to log(64/(κ² m s))/4π, where s is r + 1/r on a grid.
+    let sum = match (dimension, links) {
+        (2, &[a, _, b, _, c, _]) => half_sum - a * b * c,
+        // A slanted anisotropy links a grid's diagonals, with opposite signs.
+        (2, &[diagonal, _, _, _, _, _, _, _]) => half_sum * (1.0 + 4.0 * diagonal.min(0.0).powi(2)),
+        _ => half_sum - (dimension - 2) as f64,
+    };
+    (sum / 2.0).max(1.0).acosh().exp()
 }
 
 /// exp(−x) I₀(x), by its power series or its asymptotic one.
