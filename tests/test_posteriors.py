@@ -151,6 +151,29 @@ def test_an_improper_posterior_is_refused():
                 call()
 
 
+@pytest.mark.parametrize("method", ["cholesky", "multigrid"])
+def test_one_unbounded_direction_among_bounded_ones_is_refused(method):
+    islands = sg.Gaussian(sp.block_diag([grid(20, 0), grid(2, 0)]), null_space="components", method=method)
+    walk, counts = sg.models.random_walk(12, order=2, method=method), np.arange(400) % 5
+    for prior, likelihood in [
+        (islands, Poisson(np.r_[counts, 0, 0, np.nan, 0])),
+        (islands, NegativeBinomial(np.r_[counts, 0, 0, 0, 0], 2)),
+        (islands, Binomial(np.r_[counts, 4, 4, 4, 4], 4)),
+        (walk, Poisson(3 * np.eye(12)[0])),
+        (walk, Binomial(np.arange(12) > 5)),
+    ]:
+        with pytest.raises(sg.NotPositiveDefiniteError, match="improper"):
+            sg.Posterior(prior, likelihood).laplace()
+    for prior, likelihood in [
+        (islands, Poisson(np.r_[counts, 0, 0, 1, 0])),
+        (islands, Poisson(np.r_[counts, [np.nan] * 4])),
+        (islands, Binomial(np.r_[counts, 4, 0, 4, 4], 4)),
+        (walk, Poisson(3 * np.eye(12)[4])),
+        (walk, Binomial(np.arange(12) % 2)),
+    ]:
+        assert np.isfinite(sg.Posterior(prior, likelihood).laplace().mean()).all()
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("method", ["cholesky", "multigrid"])
 def test_simulation_based_calibration(method):

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::builder::{Centre, check_vectors};
 use super::engine::Reuse;
+use super::null_space::untouched_by_rows;
 use super::precision::{add, transpose_times};
 use super::system::{Description, System};
 use super::{Design, Gaussian, Method, Options};
@@ -26,6 +27,17 @@ impl Gaussian {
     /// Whether it is flat in no direction.
     pub(crate) fn is_proper(&self) -> bool {
         self.system.flat().is_none()
+    }
+
+    /// Rows that span the flat directions which `rows` map to zero, if there are any.
+    pub(crate) fn flat_despite(&self, rows: &Csr, watch: &Watch) -> Result<Option<Arc<Csr>>> {
+        let flat = self.system.flat().map(|span| Arc::new(span.rows.clone()));
+        untouched_by_rows(rows, &flat, &self.system.precision, watch)
+    }
+
+    /// The component of `x` along the flat directions, if there are any.
+    pub(crate) fn flat_part(&self, x: &[f64]) -> Option<Vec<f64>> {
+        self.system.flat().map(|span| span.lift(span.rows.apply(x)))
     }
 
     /// A point that meets the constraints and takes no set-up: the mean, where that is known.

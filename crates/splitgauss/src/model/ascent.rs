@@ -141,7 +141,7 @@ impl<'a> Line<'a> {
 pub(super) fn improper() -> Error {
     Error::NotPositiveDefinite(
         "the posterior is improper: the prior is flat in a direction along which the likelihood never falls, as when \
-         every count is zero. Constrain that direction, or give it a proper prior"
+         every count of a component is zero. Constrain that direction, or give it a proper prior"
             .into(),
     )
 }

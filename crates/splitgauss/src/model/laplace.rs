@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::ascent::{Line, NEAR, Pair, Point, direction, improper};
+use super::ascent::{Line, NEAR, Pair, Point, direction};
 use super::likelihood::{check_gradient, curvature_of};
 use super::{Approximation, Posterior};
 use crate::backend::{Expansion, Family};
@@ -67,6 +67,7 @@ impl Posterior {
         // Only near the end does a flat direction without a maximum show itself.
         let closeness = if self.prior().is_proper() { closeness } else { closeness.min(1e-6) };
         let mut search = Search { posterior: self, options, closeness, watch, model: None };
+        self.check_flat_basis(watch)?;
         let start = search.start(hint)?;
         if self.likelihood().wants_check() {
             check_gradient(&**self.likelihood(), &start.eta)?;
@@ -167,6 +168,9 @@ impl Search<'_> {
             let line =
                 Line::new(self.posterior, self.watch, &point, direction(&model, &pairs, &gradient, self.watch)?)?;
             decrement = dot(&line.step, &gradient);
+            if decrement < 1.0 {
+                self.posterior.check_flat_part(&point.x)?;
+            }
             if decrement > 0.0 && decrement < 1e-4 && !self.posterior.prior().is_proper() {
                 line.check_falls(decrement)?;
             }
@@ -227,7 +231,12 @@ impl Search<'_> {
             Error::NotPositiveDefinite(_)
                 if !self.posterior.prior().is_proper() && self.posterior.prior().prepare().is_ok() =>
             {
-                improper()
+                Error::NotPositiveDefinite(
+                    "the posterior is improper, or so nearly that rounding cannot tell: the prior is flat in a direction \
+                     that the likelihood does not bound, or that a vague term such as an intercept can offset. \
+                     Constrain that direction, or give it a proper prior"
+                        .into(),
+                )
             }
             error => error,
         }

@@ -28,6 +28,7 @@ mod prior;
 mod rough;
 mod series;
 mod stack;
+mod unbounded;
 
 pub use approximation::Approximation;
 pub use domain::{Anisotropy, Domain, Elements, Grid, Mesh, Points};

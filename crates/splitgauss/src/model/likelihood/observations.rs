@@ -155,6 +155,17 @@ impl Observations {
         (0..eta.len()).map(|row| Expansion { centre: eta[row], slope: slope[row], curvature: curvature[row] }).collect()
     }
 
+    /// Whether the term of `row` falls without end as η falls, and as η rises.
+    pub(in crate::model) fn bounds(&self, row: usize) -> [bool; 2] {
+        let Datum { y, size, .. } = self.data[row];
+        match self.family {
+            Family::Normal | Family::StudentT => [size > 0.0; 2],
+            Family::Poisson => [y > 0.0, size > 0.0],
+            Family::Binomial => [y > 0.0, y < size],
+            Family::NegativeBinomial => [y > 0.0, size > NEVER],
+        }
+    }
+
     /// The part of the log-likelihood that depends on the parameters and not on η.
     pub fn normaliser(&self, parameters: Parameters) -> f64 {
         match self.family {
