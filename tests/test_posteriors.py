@@ -198,6 +198,17 @@ def test_simulation_based_calibration(method):
         assert abs(scores.var() - 1) < 3.3 * np.sqrt(2 / 300)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_chains_start_at_both_of_two_modes():
+    wells = Custom(lambda eta: (-0.5 * ((eta**2 - 9) ** 2).sum(), -2 * eta * (eta**2 - 9)))
+    with pytest.warns(RuntimeWarning, match="R-hat"):
+        trace = sg.mcmc(sg.Posterior(sg.Gaussian([[1 / 9]]), wells), draws=100, warmup=50, rng=1)
+    assert trace.sd[0] == pytest.approx(3, abs=0.5)
+    # The highest mode is a spike at the outlier, with a tenth of the mass. The mean is 1.42.
+    outlier = sg.Posterior(sg.Gaussian(np.eye(1)), StudentT([6.3], 4, 0.05))
+    assert sg.mcmc(outlier, chains=16, rng=1).mean[0] < 4
+
+
 def test_a_wrong_gradient_is_named():
     counts = np.arange(16.0)
 

@@ -11,8 +11,9 @@ use super::learning::{FEWEST_MOVES, Memory, Refit};
 use super::transition::Origin;
 use super::{Kernel, Proposal, Sampler, Target, Transition};
 use crate::backend::{Expansion, Family, Scratch};
+use crate::gaussian::add;
 use crate::model::likelihood::widen;
-use crate::model::{Approximation, Posterior, concave};
+use crate::model::{Approximation, Mode, Posterior, concave};
 use crate::noise::Stream;
 use crate::runtime::{Watch, memory};
 use crate::{Error, Gaussian, Options, Result};
@@ -134,19 +135,21 @@ impl<'a> Job<'a> {
         Options { expected_draws: draws.min((2e9 / n).max(500.0)) as u64, ..self.options.clone() }
     }
 
-    /// The Laplace approximation. A user's own likelihood may have no mode to expand at, and the prior then serves.
-    fn laplace(&self, posterior: &Posterior, iterations: usize) -> Result<Option<Approximation>> {
+    /// The Laplace approximation, and the way to a rival mode. A user's own likelihood may have no mode to expand at,
+    /// and the prior then serves.
+    fn laplace(&self, posterior: &Posterior, iterations: usize) -> Result<(Option<Approximation>, Option<Vec<f64>>)> {
         let hint = self.sampler.init.as_ref().map(|init| &init[..posterior.prior().size()]);
         let is_custom = posterior.likelihood().observations().is_none();
-        let mut expansions = match posterior.expansions_at_mode(NEAR_MODE, hint, self.options, self.watch) {
-            Err(Error::Convergence(_)) if is_custom && posterior.prior().is_proper() => return Ok(None),
+        let Mode { mut expansions, to_rival } = match posterior.mode(NEAR_MODE, hint, self.options, self.watch) {
+            Err(Error::Convergence(_)) if is_custom && posterior.prior().is_proper() => return Ok((None, None)),
             found => found?,
         };
         if is_custom {
             widen(&**posterior.likelihood(), &mut expansions)?;
         }
         let expansions = expansions.iter().map(concave).collect();
-        Approximation::new(posterior, expansions, self.options_for(iterations), self.watch).map(Some)
+        let approximation = Approximation::new(posterior, expansions, self.options_for(iterations), self.watch)?;
+        Ok((Some(approximation), to_rival))
     }
 
     fn warm_up_on_laplace(&self, posterior: &Posterior, stream: Stream) -> Result<Warm<'a>> {
@@ -157,12 +160,16 @@ impl<'a> Job<'a> {
         let is_exact = posterior.likelihood().observations().is_some_and(|data| data.family() == Family::Normal);
         let has_gradient = sampler.kernel.as_ref().is_none_or(|kernel| kernel.proposal.has_count());
         let refits = has_gradient && !is_exact && stage * sampler.chains >= 2 * FEWEST_MOVES;
-        let mut approximation = self.laplace(posterior, if refits { stage } else { whole })?;
+        let (mut approximation, to_rival) = self.laplace(posterior, if refits { stage } else { whole })?;
 
         let reference = approximation.as_ref().map_or(posterior.prior(), Approximation::gaussian);
         // Starts are as much wider than the Gaussian as its dimension lets chains come back from.
         let spread = (1.0 + 3.0 / (reference.dimension().max(1) as f64).sqrt()).sqrt();
-        let starts = self.starts(reference, if warmup > 0 { spread } else { 1.0 }, stream)?;
+        let mut starts = self.starts(reference, if warmup > 0 { spread } else { 1.0 }, stream)?;
+        // Chains that all start at one mode agree with each other, whatever the rival holds.
+        if let Some(way) = to_rival.filter(|_| sampler.init.is_none()) {
+            starts.chunks_mut(n).skip(1).step_by(2).for_each(|start| add(start, 1.0, &way));
+        }
         let is_reined = approximation.is_some() && (warmup > 0 || sampler.init.is_none());
         let origin = Origin { is_given: sampler.init.is_some(), is_reined };
         let (mut chains, mut kernel) = self.chains_at(approximation.as_ref(), (&starts, origin), (stream, 0))?;

@@ -31,6 +31,14 @@ impl Point {
         terms.map(|((&centre, &slope), &curvature)| Expansion { centre, slope, curvature })
     }
 
+    /// How far `other` is, in squared deviations of the Gaussian here.
+    pub fn squared_distance(&self, other: &Self) -> f64 {
+        let prior = (0..self.x.len()).map(|i| (self.x[i] - other.x[i]) * (other.pull[i] - self.pull[i]));
+        let terms = self.curvature.iter().zip(self.eta.iter().zip(&other.eta));
+        let data = terms.map(|(curvature, (here, there))| curvature.abs() * (here - there) * (here - there));
+        prior.sum::<f64>() + data.sum::<f64>()
+    }
+
     /// How much higher the log posterior is here than at `other`.
     pub fn height_over(&self, other: &Self) -> f64 {
         let prior = (0..self.x.len()).map(|i| (self.x[i] - other.x[i]) * (self.pull[i] + other.pull[i]));

@@ -31,13 +31,24 @@ const STEP_SOLVES: u64 = 8;
 /// determines a direction in which the prior is flat.
 const LEAST_SHARE: f64 = 1e-8;
 
+/// A second mode whose log density is within this of the highest may hold much of the mass, since it may be far wider.
+const RIVALRY: f64 = 6.0;
+
+/// The highest mode that a search found.
+pub(crate) struct Mode {
+    /// The likelihood's Taylor expansions there.
+    pub expansions: Vec<Expansion>,
+    /// The way from there to another that is nearly as high.
+    pub to_rival: Option<Vec<f64>>,
+}
+
 impl Posterior {
     /// The Gaussian with the posterior's mode as its mean and the Hessian there as its precision. Where a
     /// likelihood is not log-concave and that Hessian cannot be used, negative curvatures count as zero.
     pub fn laplace(&self) -> Result<Gaussian> {
         let options = self.prior().options();
         options.runtime.run(|watch| {
-            let exact = self.expansions_at_mode(EXACT, None, options, watch)?;
+            let exact = self.mode(EXACT, None, options, watch)?.expansions;
             let build = |expansions| Approximation::new(self, expansions, options.clone(), watch);
             let clamped: Arc<[Expansion]> = exact.iter().map(concave).collect();
             if exact.iter().any(|term| term.curvature < 0.0) {
@@ -54,15 +65,9 @@ impl Posterior {
         })
     }
 
-    /// The likelihood's Taylor expansions, within a squared distance `closeness` of the mode. `hint` is
+    /// The mode, to within a squared distance `closeness`. `hint` is
     /// where to start if the likelihood is not finite at the prior's mean.
-    pub(crate) fn expansions_at_mode(
-        &self,
-        closeness: f64,
-        hint: Option<&[f64]>,
-        options: &Options,
-        watch: &Watch,
-    ) -> Result<Vec<Expansion>> {
+    pub(crate) fn mode(&self, closeness: f64, hint: Option<&[f64]>, options: &Options, watch: &Watch) -> Result<Mode> {
         let options = Options { tol: options.tol.max(STEP_TOL), expected_draws: STEP_SOLVES, ..options.clone() };
         // Only near the end does a flat direction without a maximum show itself.
         let closeness = if self.prior().is_proper() { closeness } else { closeness.min(1e-6) };
@@ -72,11 +77,16 @@ impl Posterior {
         if self.likelihood().wants_check() {
             check_gradient(&**self.likelihood(), &start.eta)?;
         }
-        let mut best = search.climb(start, true).map_err(|error| search.explained(error))?;
-        if best.curvature.iter().any(|&curvature| curvature < 0.0) {
-            best = search.best_of_others(best)?;
-        }
-        Ok(best.expansions(&best.curvature).collect())
+        let first = search.climb(start, true).map_err(|error| search.explained(error))?;
+        let is_concave = first.curvature.iter().all(|&curvature| curvature >= 0.0);
+        let (best, others) = if is_concave { (first, Vec::new()) } else { search.best_of_others(first)? };
+        let rival = others
+            .iter()
+            .filter(|other| best.height_over(other) < RIVALRY && best.squared_distance(other) > 1.0)
+            .min_by(|a, b| best.height_over(a).total_cmp(&best.height_over(b)));
+        let to_rival = rival.map(|rival| rival.x.iter().zip(&best.x).map(|(to, from)| to - from).collect::<Vec<f64>>());
+        let expansions = best.expansions(&best.curvature).collect();
+        Ok(Mode { expansions, to_rival })
     }
 }
 
@@ -208,21 +218,26 @@ impl Search<'_> {
         )))
     }
 
-    /// The highest of `found` and the modes above other starts: a nudge off what may be a saddle, and the data.
-    fn best_of_others(&mut self, mut found: Point) -> Result<Point> {
-        let Some(model) = &self.model else { return Ok(found) };
+    /// The highest of `found` and the modes above other starts, and the rest of them. Those starts are a nudge each
+    /// way off what may be a saddle, and the data.
+    fn best_of_others(&mut self, mut found: Point) -> Result<(Point, Vec<Point>)> {
+        let mut rest = Vec::new();
+        let Some(model) = &self.model else { return Ok((found, rest)) };
         let nudged = model.gaussian().scatter(&found.x, 0.3, 1, Stream::from_key(0), self.watch)?;
+        let opposite: Vec<f64> = found.x.iter().zip(&nudged).map(|(centre, x)| 2.0 * centre - x).collect();
         let is_robust =
             self.posterior.likelihood().observations().is_some_and(|data| data.family() == Family::StudentT);
-        let starts = [Some(self.at(nudged)?), if is_robust { self.start_from_data()? } else { None }];
+        let starts =
+            [Some(self.at(nudged)?), Some(self.at(opposite)?), if is_robust { self.start_from_data()? } else { None }];
         for start in starts.into_iter().flatten().filter(Point::is_finite) {
             match self.climb(start, false) {
-                Ok(other) if other.height_over(&found) > NEAR => found = other,
-                Ok(_) | Err(Error::Convergence(_) | Error::NotPositiveDefinite(_)) => {}
+                Ok(other) if other.height_over(&found) > NEAR => rest.push(std::mem::replace(&mut found, other)),
+                Ok(other) => rest.push(other),
+                Err(Error::Convergence(_) | Error::NotPositiveDefinite(_)) => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(found)
+        Ok((found, rest))
     }
 
     /// A Gaussian that turns singular on the way has followed a flat direction without end.

@@ -34,7 +34,7 @@ pub use approximation::Approximation;
 pub use domain::{Anisotropy, Domain, Elements, Grid, Mesh, Points};
 pub use graph::{Graph, adjacency, car, icar};
 pub use kron::kron;
-pub(crate) use laplace::concave;
+pub(crate) use laplace::{Mode, concave};
 pub use matern::{Matern, matern};
 pub use posterior::Posterior;
 pub use prior::Prior;
