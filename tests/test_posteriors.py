@@ -209,6 +209,17 @@ def test_chains_start_at_both_of_two_modes():
     assert sg.mcmc(outlier, chains=16, rng=1).mean[0] < 4
 
 
+def test_a_curvature_of_the_wrong_sign_is_refused():
+    def f(eta):
+        return np.sum(2 * eta - np.exp(eta)), 2 - np.exp(eta)
+
+    prior = sg.Gaussian(np.eye(3))
+    with pytest.raises(sg.InputError, match="wrong sign"):
+        sg.Posterior(prior, Custom(f, curvature=lambda eta: -np.exp(eta))).laplace()
+    laplace = sg.Posterior(prior, Custom(f, curvature=np.exp)).laplace()
+    np.testing.assert_allclose(laplace.precision.diagonal(), 1 + np.exp(laplace.mean()), rtol=1e-5)
+
+
 def test_a_wrong_gradient_is_named():
     counts = np.arange(16.0)
 

@@ -34,6 +34,9 @@ pub fn check_gradient(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<()> {
     // A user's point is often zero, where kinks lie and mistakes vanish.
     let (eta, mut slope) = (moved(eta, 0.1, &probe(m, 1), 0..m), vec![0.0; m]);
     let value = likelihood.at(&eta, &mut slope)?;
+    if value.is_finite() {
+        check_sign_of_curvature(likelihood, &eta)?;
+    }
     let measured = |step: f64, rows: Range<usize>| -> Result<f64> {
         let at = |distance| likelihood.at(&moved(&eta, distance, &direction, rows.clone()), &mut vec![0.0; m]);
         Ok((at(step)? - at(-step)?) / (2.0 * step))
@@ -71,17 +74,31 @@ pub fn check_gradient(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<()> {
     Ok(())
 }
 
-/// −∂²ℓ/∂ηᵢ² as given, or else from differences of the gradient. Those are right for a sum of one term
-/// an entry, and otherwise right on average.
+/// Refuses +∂²ℓ/∂ηᵢ² as the curvature. Any other may be a stand-in that the user chose, such as Fisher's information.
+fn check_sign_of_curvature(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<()> {
+    let Some(given) = likelihood.curvature(eta)? else { return Ok(()) };
+    let found = differenced_curvature(likelihood, eta)?;
+    let gap: f64 = given.iter().zip(&found).map(|(given, found)| (given + found).abs()).sum();
+    let is_negated = gap < 1e-3 * found.iter().map(|found| found.abs()).sum::<f64>();
+    require!(!is_negated, "the likelihood's curvature has the wrong sign: it must be minus the second derivative");
+    Ok(())
+}
+
+/// −∂²ℓ/∂ηᵢ² as given, or else from differences of the gradient.
 pub(crate) fn curvature_of(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<Vec<f64>> {
-    const PROBES: u64 = 2;
-    const STEP: f64 = 1e-4;
     if let Some(curvature) = likelihood.curvature(eta)? {
         if let Some(row) = curvature.iter().position(|value| !value.is_finite()) {
             require!(false, "entry {row} of the likelihood's curvature is {}, counting from 0", curvature[row]);
         }
         return Ok(curvature);
     }
+    differenced_curvature(likelihood, eta)
+}
+
+/// Right for a sum of one term an entry, and otherwise right on average.
+fn differenced_curvature(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<Vec<f64>> {
+    const PROBES: u64 = 2;
+    const STEP: f64 = 1e-4;
     let m = eta.len();
     let (mut curvature, mut ahead, mut behind) = (vec![0.0; m], vec![0.0; m], vec![0.0; m]);
     for number in 0..PROBES {
