@@ -9,9 +9,9 @@ use crate::sparse::Symmetric;
 const NONE: u32 = u32::MAX;
 const MOST_FACTORS: usize = 200;
 const SAMPLE: u32 = 2048;
-/// Where first rings average this many members, a small one is a remnant at a boundary. A second ring
+/// Where most first rings are cubes of this many, a small one is a remnant at a boundary. A second ring
 /// would put all the aggregates behind it out of step.
-const AMPLE: f64 = 6.5;
+const CUBE: usize = 8;
 
 /// How aggregates grow.
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ impl Aggregates {
         let (mut of_row, mut count) = (vec![NONE; n], 0);
         let mut growth = Growth { members: Vec::new(), border: Vec::new(), contacts: vec![0; n], counted: 0 };
         let Shape { fills_corners, wanted, least } = shape;
-        let (rounds, mut surplus) = (if fills_corners { 3 } else { 1 }, 0.0);
+        let (rounds, mut cubes_lead) = (if fills_corners { 3 } else { 1 }, 0_i64);
         for seed in 0..n {
             if of_row[seed] != NONE || !links.takes_part(seed) {
                 continue;
@@ -77,8 +77,8 @@ impl Aggregates {
             for contacts in (1..=3).take(rounds) {
                 growth.take_those_with(contacts, links, &mut of_row, count);
             }
-            surplus += growth.members.len() as f64 - AMPLE;
-            if growth.members.len() < wanted && surplus < 0.0 {
+            cubes_lead += if growth.members.len() == CUBE { 1 } else { -1 };
+            if growth.members.len() < wanted && cubes_lead < 0 {
                 for contacts in (1..=2).take(rounds) {
                     growth.take_those_with(contacts, links, &mut of_row, count);
                 }
