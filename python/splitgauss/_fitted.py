@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from . import _convert, _core
@@ -162,7 +161,8 @@ class Fit(Mapping[str, Doubles]):
 
     def _at_observations(self) -> dict[str, Matrix]:
         def identity(name: str) -> Matrix:
-            return _convert.matrix(name, sp.eye_array(self[name][0, 0].size))
+            nodes = self[name][0, 0].size
+            return _convert.matrix(name, _core.design_by_index(np.arange(nodes, dtype=np.int64), nodes))
 
         return {name: identity(name) if design is None else design for name, design in self._designs.items()}
 
@@ -235,4 +235,4 @@ class Fit(Mapping[str, Doubles]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
             raise InputError(f"this Fit was pickled in format {state['version']} by a later splitgauss")
-        vars(self).update(state["fields"])
+        vars(self).update(_convert.aligned(state["fields"]))

@@ -251,7 +251,8 @@ class BYM2(Term):
 class Matern(Term):
     """A Matérn field at the nodes of `domain`, as `models.matern` makes it.
 
-    Observations lie at the coordinates `at`, or at the nodes `index`. Places to predict at are coordinates.
+    Observations lie at the coordinates `at`, or at the nodes `index`. Places to predict at are coordinates, or
+    without `at` a flat array of integers for nodes.
     """
 
     domain: Grid | Mesh
