@@ -5,6 +5,7 @@ use crate::{Error, Result};
 
 /// Rows summed to predict the size of the product.
 const SAMPLE: usize = 64;
+const SMALL_AGGREGATE: usize = 32;
 
 pub(super) struct Galerkin<'a> {
     matrix: &'a Symmetric,
@@ -20,8 +21,8 @@ impl<'a> Galerkin<'a> {
     /// Hands `add` the multiples of rows of P that sum to one row of the product.
     #[inline(always)]
     fn terms(&self, fine: &mut Accumulator, row: usize, mut add: impl FnMut(f64, usize)) {
-        // With one entry to a row of P, summing the row of PᵀA first would save nothing.
-        if self.interpolation.nnz() <= self.interpolation.rows() {
+        // With small plain aggregates, summing the row of PᵀA first would save nothing.
+        if self.interpolation.nnz() <= self.interpolation.rows() && self.restriction.row_len(row) <= SMALL_AGGREGATE {
             for (member, weight) in self.restriction.entries(row) {
                 self.matrix.entries(member).for_each(|(column, value)| add(weight * value, column));
             }
