@@ -82,6 +82,15 @@ def test_predictions_summarise_the_draws(fit):
         fit.predict({"site": ["west"]})
 
 
+def test_the_columns_of_a_data_frame_are_matched_by_name():
+    frame = pytest.importorskip("pandas").DataFrame({"one": 1.0, "x": X[:, 1]})
+    found = sg.fit(likelihoods.Normal(Y), {"b": terms.Fixed(frame)}, draws=50, rng=1)
+    shuffled = frame.assign(note="spare")[["x", "note", "one"]]
+    np.testing.assert_array_equal(found.predict({"b": shuffled}).mean, found.predict().mean)
+    with pytest.raises(sg.InputError, match="no column 'x'"):
+        found.predict({"b": frame.rename(columns={"x": "z"})})
+
+
 def test_space_time_draws_have_both_axes_and_forecast():
     term = terms.SpaceTime(terms.AR1(4), terms.ICAR(RING))
     y = np.r_[RNG.poisson(4, 18), np.full(6, np.nan)]
@@ -159,6 +168,8 @@ def test_an_error_in_a_custom_likelihood_comes_out_unchanged():
         ({"u": terms.IID(2, index=[0, 1, 2, 0, 0, 0])}, {}, "term 'u': entry 2 of the index is 2"),
         ({"u": terms.IID(index=[0, -1, 0, 0, 0, 0])}, {}, "entry 1 of the index is -1"),
         ({"u": terms.IID(index=[0.5] * 6)}, {}, "no node's number"),
+        ({"u": terms.RandomWalk(index=range(2000, 2006))}, {}, "runs from 2000 to 2005.*subtract 2000"),
+        ({"u": terms.ICAR(RING, index=np.arange(6) > 2)}, {}, "holds True and False"),
         ({"u": terms.IID(index=[0, 1])}, {}, "given for 2 observations, and there are 6"),
         ({"u": terms.IID(sd=1, tau=1)}, {}, "sd or tau, not both"),
         ({"u": terms.IID(sd=-1)}, {}, "u.sd must be positive"),
@@ -177,6 +188,11 @@ def test_an_error_in_a_custom_likelihood_comes_out_unchanged():
 def test_mistakes_are_named(given, options, message):
     with pytest.raises(sg.InputError, match=message):
         sg.fit(COUNTS, given, **options)
+
+
+def test_a_transposed_offset_is_refused():
+    with pytest.raises(sg.InputError, match="shape"):
+        sg.fit(likelihoods.Poisson(np.ones((2, 3))), {"u": terms.IID()}, offset=np.zeros((3, 2)))
 
 
 def test_priors_check_their_numbers():

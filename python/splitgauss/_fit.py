@@ -71,7 +71,10 @@ def fit(
             designs[name] = None if design is None else _convert.matrix("the design", design.copy())
             sized[name]._describe()
     shape = _convert.whole("chains", chains, 1), _convert.whole("draws", draws, 1)
-    offsets = _convert.doubles("offset", offset).flatten()
+    offsets = _convert.doubles("offset", offset)
+    if isinstance(likelihood, Observations):
+        likelihood._check_offset(offsets)
+    offsets = offsets.flatten()
     run = {
         "chains": shape[0],
         "draws": shape[1],

@@ -88,6 +88,8 @@ def _nodes(index: Any) -> NDArray[np.int64]:
 
 
 def _by_index(index: Any, nodes: int) -> sp.csr_array:
+    if nodes > 2 and np.asarray(index).dtype.kind == "b":
+        raise InputError("the index holds True and False; for the nodes of a mask, give numpy.flatnonzero(mask)")
     return _core.design_by_index(_nodes(index), nodes)
 
 
@@ -115,13 +117,22 @@ class Fixed(Term):
         return self._design(self.X)
 
     def _design(self, places: Any) -> Any:
-        rows: Any = places if sp.issparse(places) else _convert.doubles("X", places)
+        rows: Any = places if sp.issparse(places) else _convert.doubles("X", self._in_order(places))
         columns = self._shape()[0]
         if rows.ndim < 2:
             rows = rows.reshape((-1, 1) if columns == 1 else (1, -1))
         if rows.shape[1:] != (columns,):
             raise InputError(f"X has shape {rows.shape}, and needs one row of {columns} covariates for each place")
         return rows
+
+    def _in_order(self, places: Any) -> Any:
+        """A data frame's columns are matched by name to those of one that was fitted."""
+        fitted, given = (list(getattr(frame, "columns", ())) for frame in (self.X, places))
+        if not (fitted and given) or fitted == given:
+            return places
+        for name in (name for name in fitted if name not in given):
+            raise InputError(f"the new rows have no column {name!r}; the fit's are {', '.join(map(str, fitted))}")
+        return places[fitted]
 
     def _labels(self) -> ArrayLike | None:
         return [str(name) for name in self.X.columns] if hasattr(self.X, "columns") else None
@@ -188,6 +199,17 @@ class RandomWalk(_Counted):
     tau: Hyperparameter = None
     centred: bool | None = None
     index: ArrayLike | None = None
+
+    def _sized(self, rows: int | None) -> RandomWalk:
+        # The default prior is scaled to the whole walk, so calendar years as nodes would flatten the part that is seen.
+        if self.n is None and self.index is not None and (nodes := _nodes(self.index)).size:
+            first, last = nodes.min(), nodes.max()
+            if first > last - first + 1:
+                raise InputError(
+                    f"the index runs from {first} to {last}, and nodes are counted from 0; subtract {first} from it, "
+                    f"or give n if the walk does start {first} steps before the data"
+                )
+        return super()._sized(rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
