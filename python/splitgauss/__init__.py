@@ -3,6 +3,7 @@
 from . import dask, kernels, likelihoods, models, plot, priors, splittings, terms
 from ._analysis import Analysis, analyze
 from ._core import __version__
+from ._device import DeviceArray
 from ._domains import Grid, Mesh
 from ._errors import ConvergenceError, DeviceError, InputError, NotPositiveDefiniteError
 from ._files import read_graph, read_matrix
@@ -19,6 +20,7 @@ from ._trace import Diagnostics, Trace, diagnose
 __all__ = [
     "Analysis",
     "ConvergenceError",
+    "DeviceArray",
     "DeviceError",
     "Diagnostics",
     "Estimate",

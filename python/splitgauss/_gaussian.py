@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from . import _convert, _core
 from ._convert import Doubles, MatrixLike, RngLike
 from ._description import Description, describe, numbers, stored
+from ._device import DeviceArray
 from ._errors import InputError
 from ._operator import MapLike, Operator, linear_map
 from ._report import Report
@@ -156,6 +157,18 @@ class Gaussian:
         else:
             out[...] = self.sample(out.size // self.size, rng, start=start).reshape(out.shape)
         return out
+
+    def sample_on_device(
+        self, size: int | None = None, rng: RngLike = None, *, start: int = 0
+    ) -> DeviceArray | Doubles:
+        """The draws of `sample`, left on the GPU for the `from_dlpack` of CuPy, PyTorch or JAX.
+
+        On the CPU this is `sample`, whose arrays speak DLPack too.
+        """
+        if self._core.is_on_host():
+            return self.sample(size, rng, start=start)
+        count, start = None if size is None else _convert.whole("size", size), _convert.whole("start", start)
+        return DeviceArray(_core.DeviceDraws(self._core, count, _convert.key(rng), start))
 
     def step(self, x: ArrayLike, rng: np.random.Generator | None = None) -> Doubles:
         """The run that `sample` makes, started from `x` in place of the mean: one step of a Gibbs loop.

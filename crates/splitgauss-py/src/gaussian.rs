@@ -82,6 +82,10 @@ impl Gaussian {
         self.0.dimension()
     }
 
+    fn is_on_host(&self) -> bool {
+        self.0.options().backend.is_host()
+    }
+
     fn has_root(&self) -> bool {
         self.0.root().is_some()
     }

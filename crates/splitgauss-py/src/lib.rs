@@ -3,6 +3,7 @@
 mod arrays;
 mod chains;
 mod description;
+mod device;
 mod domains;
 mod errors;
 mod files;
@@ -29,6 +30,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<gaussian::Gaussian>()?;
     module.add_class::<gaussian::Options>()?;
+    module.add_class::<device::DeviceDraws>()?;
     summary::register(module)?;
     models::register(module)?;
     fit::register(module)?;

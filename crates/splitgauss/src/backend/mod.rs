@@ -45,8 +45,18 @@ pub trait Backend: Send + Sync {
         0
     }
 
+    /// Whether a cycle saved is worth a denser hierarchy, whatever that adds to set-up.
+    fn wants_few_cycles(&self) -> bool {
+        false
+    }
+
     /// A new block of zeros, which is wide or has a width from [`Backend::width_for`].
     fn block(&self, rows: usize, width: usize) -> Result<Block>;
+
+    /// The same with any contents, where zeros would cost a pass.
+    fn room(&self, rows: usize, width: usize) -> Result<Block> {
+        self.block(rows, width)
+    }
 
     /// The numbering in which this device sweeps `matrix` best.
     fn order(&self, matrix: &Symmetric) -> Order;
@@ -135,6 +145,8 @@ impl<'a> From<Option<&'a Block>> for Start<'a> {
 
 /// A symmetric matrix on a device, with its noisy SOR sweeps: (D/ω + L) x' = ((1/ω − 1) D − Lᵀ) x + b + ν,
 /// where ν is N(0, (2/ω − 1) D) times the scale of `noise`. An absent `rhs` is b = 0.
+///
+/// Above a coarser level, and unless the order is to be kept, a device may choose its own ω and visit a row twice.
 pub trait Level: Matrix {
     /// Sweeps forward into `x`. Then, given `coarse_rhs`, sets it to Pᵀ(b − A`x`).
     fn forward(

@@ -40,7 +40,7 @@ impl<'a> Scratch<'a> {
             same.or_else(|| spare.iter_mut().rposition(|block| block.rows() == rows && block.try_set_width(width)));
         let block = match found {
             Some(at) => spare.remove(at),
-            None => self.backend.block(rows, width)?,
+            None => self.backend.room(rows, width)?,
         };
         Ok(Lease { block: Some(block), owner: self })
     }

@@ -21,11 +21,13 @@ const FACTOR_FLOPS: f64 = 100.0;
 pub struct Coarsening {
     /// A level with no more unknowns than this is factored. So is a larger one, if that is cheap beside the finest.
     pub coarsest: usize,
+    /// Whether to smooth P even where that costs more set-up than its fewer cycles repay on a CPU.
+    pub always_smooths: bool,
 }
 
 impl Default for Coarsening {
     fn default() -> Self {
-        Self { coarsest: 200 }
+        Self { coarsest: 200, always_smooths: false }
     }
 }
 
@@ -57,8 +59,10 @@ impl Hierarchy {
     /// Chooses an order for `matrix`, given the one in which `backend` would sweep a matrix, and coarsens it in that order.
     pub fn arranged(matrix: &Arc<Symmetric>, backend: &dyn Backend, watch: &Watch) -> Result<(Order, Self)> {
         let sweep_order = |matrix: &Symmetric| backend.order(matrix);
-        let coarsening =
-            Coarsening { coarsest: Coarsening::default().coarsest.max(backend.factored_rows(matrix.size())) };
+        let coarsening = Coarsening {
+            coarsest: Coarsening::default().coarsest.max(backend.factored_rows(matrix.size())),
+            always_smooths: backend.wants_few_cycles(),
+        };
         let Some(lines) = (matrix.size() > coarsening.coarsest).then(|| Lines::find(matrix)).flatten() else {
             let order = sweep_order(matrix);
             return Self::new(order.permute(matrix), coarsening, watch).map(|hierarchy| (order, hierarchy));
@@ -110,6 +114,7 @@ impl Hierarchy {
 
             is_searching |= depth == 0 && profile.is_scrambled;
             let recipe = Recipe::new(*kind.get_or_insert(Kind::of(guide, &profile)), depth, is_widened, smoothed);
+            let recipe = if coarsening.always_smooths { recipe.never_plain() } else { recipe };
             let coarsened = recipe.coarsen(guide, &profile, is_searching, watch)?;
             omegas.push(relaxation(&profile, coarsened.as_ref().is_some_and(|level| level.is_plain)));
             let Some(Coarsened { mut interpolation, matrix: mut coarse, is_plain }) = coarsened else {

@@ -111,6 +111,10 @@ impl Recipe {
         if smoothed { recipe } else { Self { reach: 0, ..recipe } }
     }
 
+    pub fn never_plain(self) -> Self {
+        Self { may_stay_plain: false, ..self }
+    }
+
     /// P and PᵀAP, unless the matrix does not coarsen. `is_searching` says that the finest level had scrambled units.
     pub fn coarsen(
         self,

@@ -30,7 +30,7 @@ fn ssor(name: &'static str, backend: &dyn Backend, matrix: Csr, omega: f64, bloc
 }
 
 fn hierarchy(matrix: &Arc<Symmetric>, coarsest: usize) -> Hierarchy {
-    Hierarchy::new(matrix.clone(), Coarsening { coarsest }, &Watch::default()).unwrap()
+    Hierarchy::new(matrix.clone(), Coarsening { coarsest, ..Coarsening::default() }, &Watch::default()).unwrap()
 }
 
 fn multigrid(name: &'static str, backend: &dyn Backend, matrix: Csr, coarsest: usize) -> Case {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use faer::Mat;
 use splitgauss::Result;
-use splitgauss::backend::cpu::Cpu;
+
 use splitgauss::backend::{Backend, Block, Scratch};
 use splitgauss::noise::{Noise, UnitNoise};
 use splitgauss::runtime::Watch;
-use splitgauss::runtime::simd::InstructionSet;
+
 use splitgauss::sparse::Order;
 use splitgauss::splitting::Input;
 
@@ -19,23 +19,13 @@ pub const EXACT: f64 = 1e-10;
 
 pub type Step<'a> = &'a dyn Fn(Input, Noise, &mut Block, &Scratch) -> Result<()>;
 
-/// A back end and a block width to test through.
+/// A back end and a block width to test through. Each suite that includes this file gives its own `all` and `best`.
 pub struct Bench {
     pub backend: Arc<dyn Backend>,
     pub width: usize,
 }
 
 impl Bench {
-    /// Every instruction set of this machine, at every width.
-    pub fn all() -> impl Iterator<Item = Self> {
-        InstructionSet::available()
-            .flat_map(|simd| [1, 4, 8, 16].map(|width| Self { backend: Arc::new(Cpu(simd)), width }))
-    }
-
-    pub fn best() -> Self {
-        Self { backend: Cpu::best(), width: 16 }
-    }
-
     /// The outputs of `run` for columns 0 to `count`, a block at a time. It is given unit vectors and their numbers.
     pub fn columns(
         &self,

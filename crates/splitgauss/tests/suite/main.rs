@@ -1,6 +1,7 @@
 //! The library's tests, in one binary to save link time.
 
 mod allocation;
+mod benches;
 mod conditioned;
 mod cycles;
 mod exact;
