@@ -7,7 +7,11 @@ impl Csr {
     #[inline]
     pub fn is_dense_row(&self, row: usize) -> bool {
         let length = self.row_len(row);
-        length > 100 && length * self.rows() > 20 * self.nnz()
+        let (rows, entries) = (self.rows(), self.nnz());
+        // A small coarse level has no room for a row to be twenty times the usual, so there a nearly full one counts.
+        length > 20
+            && ((length > 100 && length * rows > 20 * entries)
+                || (10 * length >= 9 * rows && length * rows > 3 * entries))
     }
 
     /// Gives each node of a symmetric pattern, in turn, the lowest colour that no neighbour has.
