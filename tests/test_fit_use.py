@@ -64,6 +64,15 @@ def test_data_far_from_zero_lose_nothing():
     assert found.sd["b"][1] == pytest.approx(line.stderr, rel=0.1)
 
 
+@pytest.mark.parametrize(("order", "level", "slope"), [(1, 1e6, 0), (2, 300, 1), (2, 1e6, 10)])
+def test_a_stiff_walk_is_the_same_at_any_level_and_trend(order, level, slope):
+    noise, line = 0.3 * np.random.default_rng(1).normal(size=100), level + slope * np.arange(100.0)
+    given = {"u": terms.RandomWalk(order=order, sd=priors.HalfNormal(0.1))}
+    near, far = (sg.fit(likelihoods.Normal(y, priors.HalfNormal(1)), given, rng=1) for y in (noise, line + noise))
+    assert far.mean["u.sd"] == pytest.approx(near.mean["u.sd"], abs=0.2 * near.sd["u.sd"])
+    assert np.max(abs(far.mean["u"] - line - near.mean["u"]) / near.sd["u"]) < 0.2
+
+
 def test_predictions_summarise_the_draws(fit):
     places, rows = RNG.random((70, 2)), X[:70]
     found = fit.predict({"f": places, "b": rows, "site": ["south"] * 70}, above=[0, 1], offset=2)

@@ -95,7 +95,7 @@ pub(super) fn sample<F: Repeated>(
             }
         }
         for (first, group) in (0..).step_by(F::Pack::WIDTH).zip(&sampler.groups) {
-            record.push(first, draw, &group.now.x, &group.now.conditional.values);
+            record.push::<F::Pack>(first, draw, &sampler.system.unknowns(&group.now.x), &group.now.conditional.values);
         }
     }
     drop(sampler);

@@ -38,6 +38,10 @@ pub(super) fn search<F: Repeated>(system: &mut System<F>, watch: &Watch) -> Resu
                 .into(),
         ));
     }
+    if let Some(origin) = search.system.move_origin(&search.group.next.x)? {
+        search.x.iter_mut().zip(origin).for_each(|(x, origin)| *x -= F::Pack::from(origin));
+        height = search.height(&ellipse.centre)?;
+    }
     let mut failures = 0;
     for step in 0..if ellipse.size() > 0 { MOST_STEPS } else { 0 } {
         let stencil = ellipse.resized(|deviation| (0.7 * deviation).min(WIDEST_DIFFERENCE));

@@ -5,6 +5,7 @@
 //! removal of each pin is then a symmetric rank-one change T of white noise, and x = L⁻ᵀT₁⋯Tₖ(c + z) has exactly
 //! the constrained distribution for c = Tₖ⋯T₁L⁻¹b and standard normal z.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::model::{Block, Model, information};
@@ -56,6 +57,9 @@ pub(super) struct System<'a, F> {
     pieces: Vec<Piece<F>>,
     zero_sums: Vec<Vec<usize>>,
     pins: Vec<usize>,
+    /// The point from which x is measured, unless that is zero, and η there.
+    origin: Option<Vec<f64>>,
+    offset: Vec<f64>,
     /// The quadratics, in units of the data's weight, and what they add to A and b.
     pub expansions: Vec<Expansion>,
     information: Vec<(usize, f64)>,
@@ -116,6 +120,8 @@ impl<'a, F: Repeated> System<'a, F> {
             pieces,
             zero_sums,
             pins,
+            origin: None,
+            offset: model.offset.clone(),
             expansions,
             information,
             shift,
@@ -128,13 +134,38 @@ impl<'a, F: Repeated> System<'a, F> {
 
     /// Replaces the quadratics.
     pub fn expand(&mut self, expansions: Vec<Expansion>) {
-        let (matrix, shift) = information(&self.design, &self.model.offset, &expansions);
+        let (matrix, shift) = information(&self.design, &self.offset, &expansions);
         let lower = matrix.triplets().filter(|(row, column, _)| row >= column);
         self.information = lower.map(|(row, column, value)| (self.prototype.slot(row, column), value)).collect();
         (self.expansions, self.shift) = (expansions, shift);
         // A pin costs as much as a constraint, so the commonest case, which needs none, goes without.
         let pins = self.zero_sums.iter().filter(|_| !self.is_clearly_definite(&matrix));
         self.pins = pins.filter_map(|set| set.iter().copied().max()).collect();
+    }
+
+    /// Measures the unknowns from the part of `x` along which the prior is flat, and returns that part if there is one.
+    /// The prior cannot tell, but a level or trend in x would swamp a stiff walk's energy with its rounding.
+    pub fn move_origin(&mut self, x: &[F::Pack]) -> Result<Option<Vec<f64>>> {
+        let flat = self.model.flat()?;
+        if flat.rows() > 0 {
+            // The rows are orthonormal, and sum to zero where a walk is centred.
+            let flat = flat.renumber(&Order::NATURAL, &self.order);
+            let x: Vec<f64> = x.iter().map(|x| x.lane(0)).collect();
+            let origin = flat.transpose().apply(&flat.apply(&x));
+            self.offset = self.design.apply(&origin).iter().zip(&self.model.offset).map(|(a, b)| a + b).collect();
+            self.origin = Some(origin);
+            let expansions = std::mem::take(&mut self.expansions);
+            self.expand(expansions);
+        }
+        Ok(self.origin.clone())
+    }
+
+    /// The model's unknowns, for an `x` that is measured from the origin.
+    pub fn unknowns<'x>(&self, x: &'x [F::Pack]) -> Cow<'x, [F::Pack]> {
+        match &self.origin {
+            Some(origin) => Cow::Owned(x.iter().zip(origin).map(|(&x, &origin)| x + F::Pack::from(origin)).collect()),
+            None => Cow::Borrowed(x),
+        }
     }
 
     /// Whether there is one flat direction, the data see it, and no fixed effect comes near to cancelling it.
@@ -281,7 +312,8 @@ impl<'a, F: Repeated> System<'a, F> {
                             sum += times * value * x[entry.row as usize] * x[entry.column as usize];
                         },
                     );
-                    total += strength * sum;
+                    // A sum that rounding has made negative would draw the chains to ever greater strengths.
+                    total += strength * sum.map(f64::abs);
                 }
                 total
             },
@@ -290,7 +322,7 @@ impl<'a, F: Repeated> System<'a, F> {
 
     /// `eta` ← offset + Bx.
     pub fn predictor(&self, x: &[F::Pack], eta: &mut [F::Pack]) {
-        apply(&self.design, x, eta, Some(&self.model.offset));
+        apply(&self.design, x, eta, Some(&self.offset));
     }
 }
 
