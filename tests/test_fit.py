@@ -268,6 +268,25 @@ def test_another_fit_matches_importance_sampling(case, family, method):
     assert_posterior(fit, laws | own, points, log_weights, etas, 0, extra=2 * extra)
 
 
+@pytest.mark.parametrize("ripple", [0.5, 0.6, 1.5])
+def test_a_fit_weighs_a_smooth_explanation_against_a_rough_one(ripple):
+    """A ripple on a slow wave is either noise or signal. The second peak holds 9%, 96% and all of the mass."""
+    time = np.arange(120)
+    y = 3 * np.sin(time / 20) + ripple * np.sin(time / 1.5) + 0.3 * np.random.default_rng(0).normal(size=120)
+    fit = sg.fit(likelihoods.Normal(y), {"u": terms.RandomWalk(order=2)}, draws=3000, rng=1)
+    spectrum, axes = np.linalg.svd(np.diff(np.eye(120), 2, axis=0), full_matrices=False)[1:]
+    grids = {"u.sd": np.geomspace(1e-3, 3, 120)[:, None], "likelihood.sd": np.geomspace(0.02, 3, 150)[None]}
+    variances = (grids["u.sd"][..., None] / spectrum) ** 2 + grids["likelihood.sd"][..., None] ** 2
+    log_weights = -(np.log(variances) + (axes @ y) ** 2 / variances).sum(-1) / 2
+    for name, sd in grids.items():
+        bound = float(fit.priors[name].removeprefix("PC(").partition(",")[0])
+        log_weights += np.log(0.05) * sd / bound + np.log(sd)
+    weights = special.softmax(log_weights)
+    for name, sd in grids.items():
+        mean = np.sum(weights * np.log(sd))
+        assert_moments(np.log(fit[name]), mean, np.sum(weights * (np.log(sd) - mean) ** 2), extra=0.02)
+
+
 def test_large_factors_give_the_exact_marginal():
     """Columns this long take the supernodal route."""
     rng, size = np.random.default_rng(4), 150

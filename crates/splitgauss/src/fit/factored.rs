@@ -24,6 +24,8 @@ const MOST_DOUBLINGS: u32 = 3;
 /// The most entries in the factor of a small model, and of a tiny one.
 const SMALL: f64 = 3e5;
 const TINY: f64 = 1e4;
+/// Past this many, a search for other peaks would take about as long as the few draws that such a model is asked for.
+const LARGE: f64 = 3e6;
 
 /// By default, a draw of a small model takes enough iterations to make up for a long autocorrelation time.
 fn default_thin(time: f64, entries: f64) -> usize {
@@ -62,11 +64,11 @@ pub(super) fn sample<F: Repeated>(
     let mut system = System::<F>::new(model, pattern, symbolic, watch)?;
     let mut record = Record::new(model, &system.order, run)?;
     watch.begin("finding the mode", 0);
-    let ellipse = watch.quietly(|| mode::search(&mut system, watch))?;
-    let (count, is_normal) = (ellipse.size(), model.data.is_normal());
+    let peaks = watch.quietly(|| mode::search(&mut system, entries <= LARGE, watch))?;
+    let (count, is_normal) = (model.parameters.count(), model.data.is_normal());
     let mut sampler = Sampler {
         groups: (0..run.chains).step_by(F::Pack::WIDTH).map(|first| Group::new(&system, first)).collect(),
-        proposal: Proposal::new(&model.parameters, ellipse, is_normal),
+        proposal: Proposal::new(&model.parameters, &peaks, is_normal),
         points: Vec::new(),
         angle: Dial::angle(),
         system,

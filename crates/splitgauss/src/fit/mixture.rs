@@ -29,6 +29,12 @@ impl Mixture {
         Self::of(vec![(1.0, whole.clone())], whole)
     }
 
+    /// The mixture of `peaks`, heaviest first with their masses. Light ones get more than their due.
+    pub fn over(peaks: &[(f64, Ellipse)]) -> Self {
+        let total: f64 = peaks.iter().map(|peak| peak.0.sqrt()).sum();
+        Self::of(peaks.iter().map(|(mass, ellipse)| (mass.sqrt() / total, ellipse.clone())).collect(), &peaks[0].1)
+    }
+
     fn of(parts: Vec<(f64, Ellipse)>, whole: &Ellipse) -> Self {
         let wide = Part { share: WIDE.share, ellipse: whole.resized(|sd| WIDE.ellipse * sd), freedom: WIDE.freedom };
         let part =

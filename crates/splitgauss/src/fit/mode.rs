@@ -1,8 +1,10 @@
-//! Where the chains start: the peak of a Laplace approximation to the hyperparameters' marginal, and its shape.
+//! Where the chains start: the peaks of a Laplace approximation to the hyperparameters' marginal, and their shapes.
 
 use super::chains::Group;
 use super::ellipse::{Ellipse, eigen};
+use super::model::Model;
 use super::system::System;
+use crate::backend::Expansion;
 use crate::factor::{Pack, Repeated};
 use crate::runtime::Watch;
 use crate::{Error, Result};
@@ -15,6 +17,13 @@ const CLOSE: f64 = 0.1;
 const LONGEST_STEP: f64 = 2.0;
 const WIDEST_DIFFERENCE: f64 = 0.3;
 const WIDEST: f64 = 1.5;
+/// Other searches start with the logarithm of one variance raised and those of the rest lowered, or a position lowered.
+const LEAD: f64 = 8.0;
+const YIELD: f64 = -4.0;
+const SHORTEN: f64 = -4.0;
+/// Peaks within this squared distance in deviations are one, and one with less of the heaviest's mass is dropped.
+const SAME: f64 = 9.0;
+const LEAST_MASS: f64 = 1e-3;
 
 struct Search<'a, 'b, F: Repeated> {
     system: &'a mut System<'b, F>,
@@ -24,13 +33,37 @@ struct Search<'a, 'b, F: Repeated> {
     watch: &'a Watch,
 }
 
-/// Finds the ellipse, and leaves `system` with the quadratics at the mode of x there.
-pub(super) fn search<F: Repeated>(system: &mut System<F>, watch: &Watch) -> Result<Ellipse> {
-    let parameters = &system.model.parameters;
-    let mut ellipse = Ellipse::round(parameters.start(), 0.05);
-    system.expand(system.model.first_expansions(&parameters.values(&ellipse.centre), watch)?);
+/// A peak of the marginal, with the mode of x there and its quadratics.
+struct Peak<P> {
+    ellipse: Ellipse,
+    height: f64,
+    x: Vec<P>,
+    expansions: Vec<Expansion>,
+}
+
+impl<P> Peak<P> {
+    /// The logarithm of the mass under it, up to a constant.
+    fn mass(&self) -> f64 {
+        self.height - self.ellipse.log_density(&self.ellipse.centre, 2)
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        other.height < self.height + 1.0 && self.ellipse.distance(&self.ellipse.centre, &other.ellipse.centre) < SAME
+    }
+}
+
+/// Finds the peaks that matter, heaviest first, each with its mass relative to that one's. Unless it `looks_around`,
+/// it stops at the first. It leaves `system` with the quadratics at the mode of x on the heaviest.
+pub(super) fn search<F: Repeated>(
+    system: &mut System<F>,
+    looks_around: bool,
+    watch: &Watch,
+) -> Result<Vec<(f64, Ellipse)>> {
+    let model = system.model;
+    let start = model.parameters.start();
+    system.expand(model.first_expansions(&model.parameters.values(&start), watch)?);
     let mut search = Search { group: Group::new(system, 0), x: vec![Pack::ZERO; system.size()], system, watch };
-    let mut height = search.at_mode(&ellipse.centre, MOST_FIELD_STEPS)?;
+    let mut height = search.at_mode(&start, MOST_FIELD_STEPS)?;
     if !height.is_finite() {
         return Err(Error::NotPositiveDefinite(
             "the posterior precision is singular to working precision where the fit starts; look for terms that \
@@ -40,32 +73,48 @@ pub(super) fn search<F: Repeated>(system: &mut System<F>, watch: &Watch) -> Resu
     }
     if let Some(origin) = search.system.move_origin(&search.group.next.x)? {
         search.x.iter_mut().zip(origin).for_each(|(x, origin)| *x -= F::Pack::from(origin));
-        height = search.height(&ellipse.centre)?;
+        height = search.height(&start)?;
     }
-    let mut failures = 0;
-    for step in 0..if ellipse.size() > 0 { MOST_STEPS } else { 0 } {
-        let stencil = ellipse.resized(|deviation| (0.7 * deviation).min(WIDEST_DIFFERENCE));
-        let Some(Newton { shape, target, gain }) = search.newton(&stencil, height)? else {
-            ellipse = stencil.resized(|deviation| 0.25 * deviation);
-            continue;
-        };
-        ellipse = shape;
-        if gain < CLOSE && step > 0 {
-            break;
+    let mut peaks = vec![search.climb(&start, height)?];
+    let starts = if looks_around { other_starts(model, &peaks[0].ellipse.centre) } else { Vec::new() };
+    for start in &starts {
+        search.return_to(&peaks[0]);
+        let height = search.at_mode(start, MOST_FIELD_STEPS)?;
+        if height.is_finite() {
+            let peak = search.climb(start, height)?;
+            if !peaks.iter().any(|known| known.covers(&peak)) {
+                peaks.push(peak);
+            }
         }
-        let Some((point, reached)) = search.along(&ellipse.centre, &target, height)? else {
-            // The differences may have been taken on the wrong scale, which is now better known.
-            failures += 1;
-            if failures < 3 { continue } else { break }
-        };
-        let refitted = if search.system.model.data.is_normal() { reached } else { search.at_mode(&point, 3)? };
-        if !refitted.is_finite() {
-            search.at_mode(&ellipse.centre, MOST_FIELD_STEPS)?;
-            break;
-        }
-        (ellipse.centre, height) = (point, refitted);
     }
-    Ok(ellipse.resized(|deviation| deviation.min(WIDEST)))
+    peaks.sort_by(|a, b| b.mass().total_cmp(&a.mass()));
+    if !starts.is_empty() {
+        search.return_to(&peaks[0]);
+    }
+    let most = peaks[0].mass();
+    let weighed = peaks.into_iter().map(|peak| ((peak.mass() - most).exp(), peak.ellipse));
+    Ok(weighed.filter(|peak| !(peak.0 < LEAST_MASS)).collect())
+}
+
+/// Where to look for other peaks, given one. Where variances compete, the data may be explained as a smooth field with
+/// much noise or as a rough one with little, and a deep valley lies between. So each variance in turn is given the
+/// lead, and each range or correlation is made short.
+fn other_starts(model: &Model, peak: &[f64]) -> Vec<Vec<f64>> {
+    let (unknown, of_data) = (&model.parameters.unknown, model.data.unknowns());
+    if unknown.iter().filter(|parameter| parameter.power.is_some()).count() < 2 {
+        return Vec::new();
+    }
+    let position = |lead: usize, k: usize| {
+        peak[k]
+            + match (unknown[lead].power, unknown[k].power) {
+                (_, Some(power)) if k == lead => power * LEAD,
+                (Some(_), Some(power)) => power * YIELD,
+                (None, Some(power)) if of_data.contains(&k) => power * YIELD,
+                (None, None) if k == lead => SHORTEN,
+                _ => 0.0,
+            }
+    };
+    (0..peak.len()).map(|lead| (0..peak.len()).map(|k| position(lead, k)).collect()).collect()
 }
 
 struct Newton {
@@ -75,6 +124,41 @@ struct Newton {
 }
 
 impl<F: Repeated> Search<'_, '_, F> {
+    /// Goes uphill from `start`, where x is at its mode and the marginal has this `height`.
+    fn climb(&mut self, start: &[f64], mut height: f64) -> Result<Peak<F::Pack>> {
+        let mut ellipse = Ellipse::round(start.to_vec(), 0.05);
+        let mut failures = 0;
+        for step in 0..if ellipse.size() > 0 { MOST_STEPS } else { 0 } {
+            let stencil = ellipse.resized(|deviation| (0.7 * deviation).min(WIDEST_DIFFERENCE));
+            let Some(Newton { shape, target, gain }) = self.newton(&stencil, height)? else {
+                ellipse = stencil.resized(|deviation| 0.25 * deviation);
+                continue;
+            };
+            ellipse = shape;
+            if gain < CLOSE && step > 0 {
+                break;
+            }
+            let Some((point, reached)) = self.along(&ellipse.centre, &target, height)? else {
+                // The differences may have been taken on the wrong scale, which is now better known.
+                failures += 1;
+                if failures < 3 { continue } else { break }
+            };
+            let refitted = if self.system.model.data.is_normal() { reached } else { self.at_mode(&point, 3)? };
+            if !refitted.is_finite() {
+                self.at_mode(&ellipse.centre, MOST_FIELD_STEPS)?;
+                break;
+            }
+            (ellipse.centre, height) = (point, refitted);
+        }
+        let ellipse = ellipse.resized(|deviation| deviation.min(WIDEST));
+        Ok(Peak { ellipse, height, x: self.x.clone(), expansions: self.system.expansions.clone() })
+    }
+
+    fn return_to(&mut self, peak: &Peak<F::Pack>) {
+        self.x.clone_from(&peak.x);
+        self.system.expand(peak.expansions.clone());
+    }
+
     fn heights(&mut self, points: &[Vec<f64>]) -> Result<Vec<f64>> {
         let mut heights = Vec::new();
         for points in points.chunks(F::Pack::WIDTH) {

@@ -24,6 +24,8 @@ pub(super) enum Move {
     /// Passes variance from one term to another and keeps their sum. The data often know only that, and the posterior
     /// is then a thin, bent ridge.
     Exchange,
+    /// A draw from the peaks that the search found, if there are several. Warm-up cannot forget them.
+    Leap,
 }
 
 /// What became of one chain's proposal.
@@ -42,21 +44,24 @@ pub(super) struct Proposal<'a> {
     pub whole: Ellipse,
     is_trusted: bool,
     mixture: Mixture,
+    peaks: Mixture,
     step: Dial,
     /// For each kind of move: its share, and since the last refit how far it has moved chains and how often it was tried.
-    shares: [f64; 3],
-    jumps: [f64; 3],
-    tries: [f64; 3],
+    shares: [f64; 4],
+    jumps: [f64; 4],
+    tries: [f64; 4],
     /// About how many independent draws the points of the next refit are worth.
     worth: f64,
 }
 
 impl<'a> Proposal<'a> {
-    /// `whole` is close to the posterior if it `is_trusted`.
-    pub fn new(parameters: &'a Parameters, whole: Ellipse, is_trusted: bool) -> Self {
+    /// `peaks` come heaviest first, with their masses. Each is close to the posterior near it if it `is_trusted`.
+    pub fn new(parameters: &'a Parameters, peaks: &[(f64, Ellipse)], is_trusted: bool) -> Self {
+        let whole = peaks[0].1.clone();
         let scales: Vec<usize> = (0..parameters.count()).filter(|&k| parameters.unknown[k].power.is_some()).collect();
         let step = 2.4 / (parameters.count().max(1) as f64).sqrt();
-        let shares = [if is_trusted { 0.15 } else { 1.0 }, 1.0, if scales.len() > 1 { LEAST_SHARE } else { 0.0 }];
+        let exchange = if scales.len() > 1 { LEAST_SHARE } else { 0.0 };
+        let shares = [if is_trusted { 0.15 } else { 1.0 }, 1.0, exchange, f64::from(peaks.len() > 1)];
         let (mixture, step) = (Mixture::like(&whole), Dial::new(step, 2.0 * step, 0.3));
         Self {
             parameters,
@@ -64,21 +69,23 @@ impl<'a> Proposal<'a> {
             whole,
             is_trusted,
             mixture,
+            peaks: Mixture::over(peaks),
             step,
             shares,
-            jumps: [0.0; 3],
-            tries: [0.0; 3],
+            jumps: [0.0; 4],
+            tries: [0.0; 4],
             worth: 0.0,
         }
     }
 
     /// The kind of move, where it leads, and the logarithm of the ratio of the chances of going back and of going there.
     pub fn propose(&self, from: &[f64], stream: Stream, chain: usize) -> (Move, Vec<f64>, f64) {
-        let kind = [Move::Step, Move::Afresh, Move::Exchange][pick(&self.shares, stream.child(0), chain)];
+        let kind = [Move::Step, Move::Afresh, Move::Exchange, Move::Leap][pick(&self.shares, stream.child(0), chain)];
         let (to, back) = match kind {
             Move::Step => self.mixture.step(from, self.step.value(), stream.child(1), chain),
             Move::Afresh => self.mixture.draw(from, stream.child(1), chain),
             Move::Exchange => self.exchange(from, stream.child(1), chain),
+            Move::Leap => self.peaks.draw(from, stream.child(1), chain),
         };
         (kind, to, back)
     }
@@ -125,7 +132,7 @@ impl<'a> Proposal<'a> {
         (self.mixture, self.whole) = (Mixture::fitted(&spaced, &whole), whole);
         if self.tries.iter().sum::<f64>() >= 40.0 {
             // A kind that was hardly tried is given the benefit of the doubt.
-            let reach = [0, 1, 2].map(|kind| (self.jumps[kind] + 1.0) / (self.tries[kind] + 2.0));
+            let reach = [0, 1, 2, 3].map(|kind| (self.jumps[kind] + 1.0) / (self.tries[kind] + 2.0));
             let best = reach[..2].iter().copied().fold(0.0, f64::max);
             for (share, reach) in self.shares.iter_mut().zip(reach).filter(|(share, _)| **share > 0.0) {
                 *share = (reach / best).powi(3).clamp(LEAST_SHARE, 1.0);
