@@ -1,5 +1,6 @@
 """Draws, summaries and chains on a real cluster of two local processes."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 import splitgauss as sg
 from conditioned import laplacian
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
 
@@ -108,8 +110,33 @@ def test_each_worker_sets_up_once_on_its_own_threads(client):
     client.run(count_set_ups)
     gaussian = sg.Gaussian(PRECISION, mean=17, method="ssor")
     sg.dask.sample(gaussian, 4000, rng=1, chunks=40).sum().compute()
-    sg.dask.summary(gaussian, 400, rng=1, chunks=8)
+    for of in (None, sp.eye_array(300, 400), None):
+        sg.dask.summary(gaussian, 400, rng=1, of=of, chunks=8)
+        client.run(gc.collect)
+    with pytest.warns(RuntimeWarning) as warned:
+        sg.dask.mcmc(gaussian, draws=5, rng=1)
+    assert {warning.filename for warning in warned} == {__file__}
+    sg.dask.sample(gaussian, 400, rng=1, chunks=40).sum().compute()
     assert list(client.run(lambda: sg.Gaussian.seen).values()) == [[(1, True)]] * 2
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_user_s_functions_are_never_called_twice_at_once():
+    room = np.empty(300)
+
+    def negated(x):
+        np.negative(x, out=room)
+        time.sleep(1e-4)
+        return room.copy()
+
+    operator = LinearOperator((300, 300), matvec=lambda x: -negated(x), dtype=float)
+    free, plain = sg.Gaussian(operator), sg.Gaussian(laplacian(20, 15) + sp.eye_array(300), method="ssor", threads=1)
+    posterior = sg.Posterior(plain, sg.likelihoods.Custom(lambda eta: (-eta @ eta / 2, negated(eta))))
+    run = {"draws": 10, "warmup": 5, "rng": 1}
+    with dask.config.set(scheduler="threads", num_workers=4):
+        assert_allclose(sg.dask.sample(free, 32, rng=1, chunks=4), free.sample(32, rng=1), atol=1e-9)
+        assert_allclose(sg.dask.summary(plain, 32, 1, of=operator, chunks=4).sd, plain.summary(32, 1, of=operator).sd)
+        assert_allclose(sg.dask.mcmc(posterior, chunks=1, **run).draws, sg.mcmc(posterior, **run).draws, atol=1e-9)
 
 
 def test_a_killed_worker_loses_and_repeats_nothing(client, tmp_path):

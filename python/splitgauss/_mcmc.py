@@ -129,12 +129,12 @@ def merge(parts: list[dict[str, Any]]) -> Trace:
     """The trace of all the chains of `parts`, in their order, with its warnings."""
     fields, messages = _core.merge_chains(parts)
     tuned = ("method", "step_size", "n_steps", "jitter", "omega", "degree")
-    return _trace(fields | {name: parts[0][name] for name in tuned}, messages)
+    return _trace(fields | {name: parts[0][name] for name in tuned}, messages, stacklevel=4)
 
 
-def _trace(fields: dict[str, Any], messages: list[str]) -> Trace:
+def _trace(fields: dict[str, Any], messages: list[str], stacklevel: int = 3) -> Trace:
     for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
     shape = fields.pop("shape")
     del fields["between"]
     shapes = {"draws": (*shape, fields["kept"].size), "accepted": shape, "diverging": shape}

@@ -1,4 +1,4 @@
-"""Draws, summaries and chains on a Dask cluster. They need `pip install splitgauss[dask]`.
+"""Draws, summaries and chains on a Dask cluster. They need `pip install 'splitgauss[dask]'`.
 
 Work goes to the current `distributed.Client`, or with none to Dask's threads. The calling process freezes the plan, so
 the results are those of one machine however they are chunked, and whichever workers are lost on the way.
@@ -18,7 +18,7 @@ from ._errors import InputError
 from ._gaussian import Gaussian
 from ._operator import MapLike
 from ._posterior import Posterior
-from ._shipping import Shipment
+from ._shipping import Shipment, in_turn
 from ._summary import Columns, Request, Summary
 from ._trace import Trace
 from .kernels import Kernel
@@ -61,8 +61,9 @@ def sample(gaussian: Gaussian, size: int, rng: RngLike = None, *, chunks: int | 
 
 def _draws(shipment: Shipment, key: int, start: int, block_info: Any = None) -> Doubles:
     first, end = map(int, block_info[None]["array-location"][0])
-    gaussian: Gaussian = shipment.open()
-    return gaussian._core.sample(end - first, key, start + first).reshape(end - first, gaussian.size)
+    with in_turn(shipment):
+        gaussian: Gaussian = shipment.open()
+        return gaussian._core.sample(end - first, key, start + first).reshape(end - first, gaussian.size)
 
 
 def summary(
@@ -98,8 +99,9 @@ def summary(
 
 
 def _shard(gaussian: Shipment, rows: Shipment, draws: int, key: int, start: int) -> Columns:
-    estimator: _core.Estimator = gaussian.once(rows.token, lambda: gaussian.open()._core.estimator(rows.open()))
-    return estimator.summary(draws, key, start)
+    with in_turn(gaussian, rows):
+        estimator = gaussian.once("estimator", rows.token, lambda: gaussian.open()._core.estimator(rows.open()))
+        return cast(Columns, estimator.summary(draws, key, start))
 
 
 def _merged(*shards: Columns) -> Columns:
@@ -114,19 +116,24 @@ def mcmc(
     rng: RngLike = None,
     *,
     chunks: int | None = None,
-    **keywords: Any,
+    keep: ArrayLike | slice | None = None,
+    warmup: int | None = None,
+    init: ArrayLike | None = None,
+    thin: int = 1,
+    target_accept: float | None = None,
+    threads: int | None = None,
 ) -> Trace:
     """The result of `splitgauss.mcmc` with the same arguments, with its chains spread over the workers.
 
     The chains tune together, so one task warms them all up. `chunks` is the number of chains in each task after that;
-    by default they are shared evenly among the workers. `keywords` are `keep`, `warmup`, `init`, `thin`,
-    `target_accept` and `threads`.
+    by default they are shared evenly among the workers.
     """
     _need_dask()
     from dask.base import compute
     from dask.delayed import delayed
 
-    run = _mcmc.settings(target, kernel, draws, chains, **keywords | {"progress": False})
+    tuning: dict[str, Any] = {"warmup": warmup, "init": init, "thin": thin, "target_accept": target_accept}
+    run = _mcmc.settings(target, kernel, draws, chains, keep=keep, threads=threads, progress=False, **tuning)
     evenly = -(-run["chains"] // _workers())
     bounds = [(first, first + count) for first, count in _spans(0, run["chains"], evenly if chunks is None else chunks)]
     shipments = Shipment(target).delayed(), Shipment(run).delayed()
@@ -136,11 +143,13 @@ def mcmc(
 
 
 def _warm_up(target: Shipment, run: Shipment, key: int, bounds: list[tuple[int, int]]) -> list[bytes]:
-    return _mcmc.warm_up(target.open(), run.open(), key, bounds)
+    with in_turn(target, run):
+        return _mcmc.warm_up(target.open(), run.open(), key, bounds)
 
 
 def _resume(target: Shipment, run: Shipment, state: bytes) -> dict[str, Any]:
-    return _mcmc.resume(target.open(), run.open(), bytes(state))
+    with in_turn(target, run):
+        return _mcmc.resume(target.open(), run.open(), bytes(state))
 
 
 def _workers() -> int:
