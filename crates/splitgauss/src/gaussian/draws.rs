@@ -102,6 +102,11 @@ impl Gaussian {
         self.run(|prepared, watch| Batches::new(self, prepared, watch).fill(Some(x), &mut out, stream, 0))?;
         Ok(out)
     }
+
+    /// Whether its work may run a caller's functions, which need not be safe to call twice at once.
+    pub(crate) fn calls_back(&self) -> bool {
+        self.system.is_matrix_free() || matches!(self.options.scheme(), Some(Scheme::Custom(_)))
+    }
 }
 
 pub(super) fn check_range(start: u64, count: u64) -> Result<()> {
@@ -125,9 +130,7 @@ impl<'a> Batches<'a> {
         let wide = options.backend.wide_columns(gaussian.size()).filter(|_| is_uniform);
         let columns = wide.unwrap_or_else(|| engine.columns(options));
         let at_once = (CONCURRENT_ELEMENTS / (columns * gaussian.size())).clamp(1, rayon::current_num_threads());
-        // A caller's functions need not be safe to call twice at once.
-        let is_padding_dear =
-            gaussian.system.is_matrix_free() || matches!(gaussian.options.scheme(), Some(Scheme::Custom(_)));
+        let is_padding_dear = gaussian.calls_back();
         let at_once = if is_padding_dear { 1 } else { at_once };
         let scratches = (0..at_once).map(|_| Scratch::new(&gaussian.options.backend, watch)).collect();
         Self { prepared, columns, is_padding_dear, scratches }

@@ -55,6 +55,7 @@ impl<'a> Chains<'a> {
     pub fn new(transition: Transition, groups: Vec<Group>, stream: Stream, scratch: Scratch<'a>) -> Result<Self> {
         let elements = groups[0].state.x.rows() * groups[0].state.x.width();
         let at_once = (CONCURRENT_ELEMENTS / elements).clamp(1, rayon::current_num_threads()).min(groups.len());
+        let at_once = if transition.calls_back { 1 } else { at_once };
         let (backend, watch) = (scratch.backend(), scratch.watch());
         let scratches = std::iter::once(scratch).chain((1..at_once).map(|_| Scratch::new(backend, watch)));
         let workers = scratches.map(|scratch| Ok((transition.state(0, &scratch)?, scratch))).collect::<Result<_>>()?;

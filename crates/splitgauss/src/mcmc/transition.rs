@@ -28,6 +28,8 @@ pub struct Transition {
     mover: Box<dyn Mover>,
     width: usize,
     pub(super) tuning: Tuning,
+    /// Whether it may run a caller's functions, which need not be safe to call twice at once.
+    pub(super) calls_back: bool,
 }
 
 /// What became of one chain's proposal.
@@ -93,7 +95,10 @@ impl Transition {
             }
         }
         let mover = mover(&tuning, &frame, potential.is_some(), scratch)?;
-        Ok(Self { proposal, mover, frame, potential, width, tuning })
+        let calls_back = target.reference().calls_back()
+            || matches!(&kernel.preconditioner, Some(Scheme::Custom(_)))
+            || target.posterior().is_some_and(|posterior| posterior.likelihood().observations().is_none());
+        Ok(Self { proposal, mover, frame, potential, width, tuning, calls_back })
     }
 
     /// The operators and the numbering in which it works.

@@ -86,6 +86,10 @@ impl Estimator {
             watch.begin("drawing", draws);
             let (mut batches, mut total) =
                 (Batches::new(&self.gaussian, prepared, watch), memory::zeroed::<f64>(count));
+            if matches!(self.of, Some(Design::MatrixFree(_))) {
+                // A caller's map need not be safe to call twice at once.
+                batches.scratches.truncate(1);
+            }
             let mut spans = batches.spans(draws).peekable();
             let tally = |(first, columns): (u64, usize), sums: &mut [f64], scratch: &Scratch| {
                 self.add_squares(prepared, Noise::new(stream, start + first), columns, sums, scratch)
