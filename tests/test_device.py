@@ -137,6 +137,14 @@ def test_a_streamed_summary_is_within_its_error(device):
     assert (np.abs(summary.sd[picks] - truth) <= 6 * summary.sd_error[picks] + 1e-9).all()
 
 
+def test_a_summary_of_many_rows_narrows_its_blocks(device):
+    # At 200 columns a block of these rows is over the largest buffer of Mesa's Vulkan.
+    rows = sp.eye_array(240, format="csr")[np.arange(100_000) % 240]
+    summary = sg.Gaussian(A, method="multigrid", device=device).summary(200, rng=1, of=rows)
+    assert summary.draws == 200
+    assert (np.abs(summary.sd - rows @ np.sqrt(COVARIANCE.diagonal())) <= 6 * summary.sd_error).all()
+
+
 def test_conditioning_updates_and_operators_match_the_cpu(device):
     def means(**where):
         intrinsic = sg.Gaussian(laplacian(16, 15), null_space="components", **where)

@@ -124,10 +124,15 @@ pub(super) struct Batches<'a> {
 
 impl<'a> Batches<'a> {
     pub fn new(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch) -> Self {
+        Self::with_rows(gaussian, prepared, watch, gaussian.size())
+    }
+
+    /// For a job whose tallest block has this many `rows`.
+    pub fn with_rows(gaussian: &'a Gaussian, prepared: &'a Prepared, watch: &'a Watch, rows: usize) -> Self {
         let (engine, options) = (&prepared.engine, &gaussian.options);
         // These draws treat all columns alike, as a wide block needs.
         let is_uniform = matches!(engine.route.analysis, Some(Analysis::Multigrid(..) | Analysis::Ssor(_)));
-        let wide = options.backend.wide_columns(gaussian.size()).filter(|_| is_uniform);
+        let wide = options.backend.wide_columns(rows).filter(|_| is_uniform);
         let columns = wide.unwrap_or_else(|| engine.columns(options));
         let at_once = (CONCURRENT_ELEMENTS / (columns * gaussian.size())).clamp(1, rayon::current_num_threads());
         let is_padding_dear = gaussian.calls_back();

@@ -84,8 +84,8 @@ impl Estimator {
         let (stream, count) = (stream.into(), self.mean.len());
         self.gaussian.run(|prepared, watch| {
             watch.begin("drawing", draws);
-            let (mut batches, mut total) =
-                (Batches::new(&self.gaussian, prepared, watch), memory::zeroed::<f64>(count));
+            let mut batches = Batches::with_rows(&self.gaussian, prepared, watch, count.max(self.gaussian.size()));
+            let mut total = memory::zeroed::<f64>(count);
             if matches!(self.of, Some(Design::MatrixFree(_))) {
                 // A caller's map need not be safe to call twice at once.
                 batches.scratches.truncate(1);
