@@ -59,8 +59,12 @@ def run(case: str, with_peer: bool) -> bool:
     gaussian = sg.Gaussian(problem.precision, problem.shift, device="cuda", progress=False).prepare()
     set_up, n = time.perf_counter() - start, gaussian.size
     print(f"{name}, n = {n}: set-up and the mean {set_up:.1f} s, {gaussian.report.cycles} cycles a draw")
-    residual = np.linalg.norm(problem.precision @ gaussian.mean() - problem.shift) / np.linalg.norm(problem.shift)
+    mean = gaussian.mean()
+    residual = np.linalg.norm(problem.precision @ mean - problem.shift) / np.linalg.norm(problem.shift)
     draws = 512 if n < 2e6 else 128
+    start = time.perf_counter()
+    gaussian.sample_on_device(draws)
+    print(f"  the first {draws} draws, with any kernels to compile, {time.perf_counter() - start:.1f} s")
     p_value = least_p_value(gaussian, problem, draws)
     print(f"  residual of the mean {residual:.0e}, least p-value of the draws {p_value:.3f}")
 
@@ -75,7 +79,12 @@ def run(case: str, with_peer: bool) -> bool:
         from gpu_peer import Peer
 
         peer = Peer(problem)
-        theirs = min(milliseconds(partial(peer.sample, k), k) for k in (16, 32, 64, 128) if k * n <= 4e8)
+        # Its white noise has a row for each of the factor's, and stays under 2^31 numbers.
+        batches = [k for k in (16, 32, 64, 128) if k * problem.factor.shape[0] < 2**31]
+        theirs = min(milliseconds(partial(peer.sample, k), k) for k in batches)
+        white = problem.factor @ (peer.sample(4).get() - mean[:, None])
+        tail = chi2.cdf((white**2).sum(), 4 * n)
+        print(f"  p-value of the peer's draws {2 * min(tail, 1 - tail):.3f}")
         print(f"  cuSPARSE peer        {theirs:.3f} ms, {theirs / ours:.1f}x ours" + " (goal 4x)" * (case in GOALS))
         del peer
         cp.get_default_memory_pool().free_all_blocks()

@@ -96,6 +96,7 @@ def test_draws_stay_on_the_device(gaussian):
     for size in [None, 0, 131]:
         held = gaussian.sample_on_device(size, rng=3, start=1)
         assert isinstance(held, sg.DeviceArray)
+        assert (len(held), held.ndim) == ((240, 1) if size is None else (size, 2))
         assert np.array_equal(np.asarray(held), gaussian.sample(size, rng=3, start=1))
 
 
@@ -131,7 +132,8 @@ def test_running_out_of_memory_is_an_error(gaussian):
 
 def test_a_streamed_summary_is_within_its_error(device):
     matrix = laplacian(12, 12, 12, ridge=0.5)
-    summary = sg.Gaussian(matrix, device=device).summary(20, rng=1)
+    summary = sg.Gaussian(matrix, method="multigrid", device=device).summary(20, rng=1)
+    assert summary.draws == 20
     picks = np.arange(0, 1728, 97)
     truth = np.sqrt(spsolve(matrix.tocsc(), np.eye(1728)[:, picks])[picks, np.arange(len(picks))])
     assert (np.abs(summary.sd[picks] - truth) <= 6 * summary.sd_error[picks] + 1e-9).all()
@@ -171,7 +173,7 @@ def test_the_default_kernel_samples_a_posterior(device):
     mean = (weights * grid).sum(0) / weights.sum(0)
     sd = np.sqrt((weights * (grid - mean) ** 2).sum(0) / weights.sum(0))
     posterior = sg.Posterior(sg.Gaussian(sp.eye_array(6), device=device), sg.likelihoods.Poisson(counts))
-    trace = sg.mcmc(posterior, draws=100, warmup=50, chains=16, rng=1)
+    trace = sg.mcmc(posterior, draws=140, warmup=50, chains=16, rng=1)
     assert (np.abs(trace.mean - mean) < 5 * sd / np.sqrt(trace.ess)).all()
     np.testing.assert_allclose(trace.sd, sd, rtol=0.15)
 

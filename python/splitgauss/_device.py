@@ -26,6 +26,14 @@ class DeviceArray:
         """(size, n), or (n,) for one draw."""
         return tuple(self._core.shape())
 
+    @property
+    def ndim(self) -> int:
+        """The length of `shape`."""
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("draws on a GPU cannot reach NumPy without a copy")
