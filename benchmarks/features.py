@@ -43,6 +43,7 @@ def features(size, folder):
     graph = sp.csr_array((rng.lognormal(0, 0.5, ends.shape[1]), ends), (n, n))
     graph = graph + graph.T
     A = sp.csc_matrix(sp.diags_array(graph.sum(1) + 0.003) - graph)
+    A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)  # or CHOLMOD converts them
     A2, b, columns, ones = 1.3 * A, rng.normal(size=n), rng.normal(size=(n, 10)), np.ones((1, n))
     B, y = sp.eye_array(n, format="csr")[rng.choice(n, n // 10)], rng.normal(size=n // 10)
     g, factor, grid = sg.Gaussian(A, b).prepare(), cholesky(A), sg.Grid(shape)
