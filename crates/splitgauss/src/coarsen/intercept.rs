@@ -35,8 +35,16 @@ pub(super) fn with_intercept(interpolation: Csr, matrix: &Symmetric) -> Csr {
         let (columns, weights) = interpolation.row(row);
         carriers[labels[row] as usize] = Some((columns[0], weights[0] * pull[row] / energy(row)));
     }
+    // The constant must be on the scale of the vector that P preserves. Otherwise the new column would be all but
+    // a sum of the others, and the coarse matrix would lose the slow mode to rounding.
+    let (sums, mut levels) =
+        (matrix.map_rows(|row| interpolation.row(row).1.iter().sum::<f64>()), vec![f64::MIN_POSITIVE; count]);
+    for row in 0..n {
+        let level = &mut levels[labels[row] as usize];
+        *level = level.max(in_field[row] * sums[row].abs());
+    }
     let fill = |(): &mut (), row: usize, out: &mut RowWriter| {
-        let difference = in_field[row] * (interpolation.row(row).1.iter().sum::<f64>() - 1.0);
+        let difference = if in_field[row] > 0.0 { sums[row] / levels[labels[row] as usize] - 1.0 } else { 0.0 };
         out.extend(interpolation.row(row));
         if let Some((column, fall)) = carriers[labels[row] as usize].filter(|_| difference.abs() > NEGLIGIBLE) {
             out.push(column, fall * difference);
