@@ -65,9 +65,14 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-/// A piece of a file as a message shows it: quoted, short and free of control characters.
+/// A piece of a file as a message shows it: quoted, short, and with what cannot be seen spelled out.
 pub(crate) fn excerpt(bytes: &[u8]) -> String {
     const MOST_BYTES: usize = 40;
-    let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_BYTES)]).replace(char::is_control, " ");
+    let visible = |letter: char| match letter {
+        ' ' | '\t' => " ".into(),
+        _ if letter.is_control() || letter.is_whitespace() => letter.escape_unicode().to_string(),
+        _ => letter.to_string(),
+    };
+    let shown: String = String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_BYTES)]).chars().map(visible).collect();
     format!("`{shown}{}`", if bytes.len() > MOST_BYTES { "..." } else { "" })
 }

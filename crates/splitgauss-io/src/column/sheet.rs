@@ -47,7 +47,7 @@ impl Sheet {
             }
         }
         match &sheet.header {
-            _ if !sheet.rows.is_empty() => Ok(sheet),
+            _ if !sheet.rows.is_empty() => sheet.check_empty_header().map(|()| sheet),
             Some((number, header)) => Err(malformed!("line {number}: {} {NO_COLUMN}", excerpt(header))),
             None => Err(malformed!("the file holds no values")),
         }
@@ -59,7 +59,7 @@ impl Sheet {
     }
 
     /// Each row's line number and text.
-    pub fn rows(&self) -> impl Iterator<Item = (usize, &[u8])> {
+    pub fn rows(&self) -> impl Iterator<Item = (usize, &[u8])> + Clone {
         self.rows.iter().scan(0, |start, &(line, end)| Some((line, &self.text[std::mem::replace(start, end)..end])))
     }
 
@@ -104,6 +104,22 @@ impl Sheet {
             !second.is_empty() || !text::words(&first).any(|word| cells::number(word).is_some_and(f64::is_finite)),
             "line {number}: {} may be a header or a value; start a header with #, or leave only the number",
             excerpt(&header)
+        );
+        Ok(())
+    }
+
+    /// Above numbers that count the rows, a lone `""` is as likely to be the empty header of their labels as a value.
+    fn check_empty_header(&self) -> Result<()> {
+        let (line, first) = self.first_row();
+        let labels = self.rows().skip(1).map(|(_, row)| {
+            row.split(|byte| SEPARATORS.contains(byte) || *byte == b'"')
+                .find(|cell| !cell.is_empty())
+                .and_then(text::whole)
+        });
+        let counts_from = |base: usize| labels.clone().eq((base..base + self.len() - 1).map(Some));
+        require!(
+            !(is_empty_cell(first) && self.len() > 2 && (counts_from(0) || counts_from(1))),
+            "line {line}: `\"\"` may be a missing value or the empty header of row numbers; write NA or a name there"
         );
         Ok(())
     }

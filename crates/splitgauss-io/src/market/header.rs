@@ -5,7 +5,7 @@ use crate::text::{self, Lines};
 use crate::{Result, limits};
 
 /// Bytes that a stored entry takes at the peak of assembly, as a triplet and in the finished matrix.
-const MEMORY_AN_ENTRY: usize = 28;
+const MEMORY_AN_ENTRY: usize = 30;
 
 /// What a line of the body holds.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,7 +4,7 @@ mod block;
 mod body;
 mod header;
 
-use splitgauss::sparse::Csr;
+use splitgauss::sparse::{Csr, RowWriter};
 
 use crate::Result;
 use crate::error::malformed;
@@ -18,7 +18,7 @@ pub use header::{Header, starts_with_banner};
 pub fn read_matrix(header: &Header, lines: Lines) -> Result<Csr> {
     let mut entries = body::read(header, lines)?;
     if header.layout.indices == 0 {
-        (entries.rows, entries.columns) = array_positions(header).unzip();
+        return Ok(from_array(header, &entries.values));
     }
     if header.symmetry != Symmetry::General {
         check_one_triangle(header, &entries)?;
@@ -49,16 +49,22 @@ fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// An array goes down each column in turn; a symmetric one from the diagonal, and a skew one from below it.
-fn array_positions(header: &Header) -> impl Iterator<Item = (u32, u32)> {
-    let (rows, cols, symmetry) = (header.shape.0 as u32, header.shape.1 as u32, header.symmetry);
-    (0..cols).flat_map(move |column| {
-        let first = match symmetry {
-            Symmetry::General => 0,
-            Symmetry::Symmetric => column,
-            Symmetry::Skew => column + 1,
-        };
-        (first..rows).map(move |row| (row, column))
-    })
+fn from_array(header: &Header, values: &[f64]) -> Csr {
+    let ((rows, cols), symmetry) = (header.shape, header.symmetry);
+    // Entry (row, column) of a lower triangle of this side.
+    let lower = |side: usize, row: usize, column: usize| values[column * side - column * (column + 1) / 2 + row];
+    let value = |row: usize, column: usize| match symmetry {
+        Symmetry::General => values[column * rows + row],
+        Symmetry::Symmetric => lower(rows, row.max(column), row.min(column)),
+        Symmetry::Skew if row == column => 0.0,
+        Symmetry::Skew if row > column => lower(rows - 1, row - 1, column),
+        Symmetry::Skew => -lower(rows - 1, column - 1, row),
+    };
+    let fill = |_: &mut (), row, out: &mut RowWriter| {
+        let entries = (0..cols).map(|column| (column as u32, value(row, column)));
+        entries.filter(|entry| entry.1 != 0.0).for_each(|(column, value)| out.push(column, value));
+    };
+    Csr::from_rows(rows, cols, |_| cols, || (), fill)
 }
 
 /// A symmetric file that stores both of a pair would have them doubled without a word.

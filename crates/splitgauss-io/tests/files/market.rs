@@ -117,6 +117,26 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
+    fn every_spelling_of_a_number_is_rounded_as_the_standard_library_does(
+        words in prop::collection::vec(
+            prop_oneof![
+                "-?[0-9]{1,9}(\\.0{0,8}[0-9]{0,22})?([eE][-+]?0?[0-3]?[0-9])?",
+                "-?[0-9]\\.[0-9]{14,18}([eE][-+]?0?[0-9])?",
+                // Halfway between two doubles, and just beside that.
+                ((1u64 << 52)..(1 << 53), 499..502u64).prop_map(|(whole, part)| {
+                    format!("{}.{:015}{part}e15", whole / 10u64.pow(15), whole % 10u64.pow(15))
+                }),
+            ],
+            200,
+        ),
+    ) {
+        let text = format!("%%MatrixMarket vector array real general\n200\n{}", words.join("\n"));
+        for (word, value) in words.iter().zip(read(read_vector, "b.mtx", text).unwrap()) {
+            prop_assert_eq!(value.to_bits(), word.parse::<f64>().unwrap().to_bits(), "{}", word);
+        }
+    }
+
+    #[test]
     fn indices_of_every_length_and_values_come_back_exactly(
         entries in prop::collection::vec((0..300usize, 0..40_000_000usize, 0..26u32, prop::num::f64::NORMAL), 0..40),
     ) {

@@ -1,6 +1,7 @@
 //! Building a matrix row by row, in parallel and in place.
 
 use std::convert::Infallible;
+use std::ops::Range;
 
 use super::Csr;
 use crate::runtime::{memory, tasks};
@@ -47,7 +48,13 @@ impl RowWriter<'_> {
     #[inline]
     pub fn sort(&mut self) {
         let (columns, values) = (&mut self.columns[self.start..self.end], &mut self.values[self.start..self.end]);
-        if columns.is_sorted() {
+        let is_sorted = match columns.len() {
+            _ if columns.is_sorted() => true,
+            ..=8 => sort_by_rank::<8>(columns, values),
+            9..=32 => sort_by_rank::<32>(columns, values),
+            _ => false,
+        };
+        if is_sorted {
             return;
         }
         self.unsorted.clear();
@@ -62,10 +69,14 @@ impl RowWriter<'_> {
     #[inline]
     pub fn tidy(&mut self) {
         let row = self.start..self.end;
-        if self.columns[row.clone()].is_sorted_by(|a, b| a < b) && !self.values[row.clone()].contains(&0.0) {
+        let is_increasing = |columns: &[u32]| columns.windows(2).fold(true, |all, pair| all & (pair[0] < pair[1]));
+        let is_distinct = is_increasing(&self.columns[row.clone()]) || {
+            self.sort();
+            is_increasing(&self.columns[row.clone()])
+        };
+        if is_distinct && !self.values[row.clone()].contains(&0.0) {
             return;
         }
-        self.sort();
         self.end = self.start;
         let mut sum = 0.0;
         for at in row.clone() {
@@ -78,6 +89,57 @@ impl RowWriter<'_> {
             }
         }
     }
+
+    /// All the columns and values of this writer's piece, written or not.
+    pub(super) fn room(&mut self) -> (&mut [u32], &mut [f64]) {
+        (self.columns, self.values)
+    }
+
+    /// Appends entries that lie further on in [`RowWriter::room`].
+    #[inline]
+    pub(super) fn adopt(&mut self, stored: Range<usize>) {
+        if stored.start != self.end {
+            self.columns.copy_within(stored.clone(), self.end);
+            self.values.copy_within(stored.clone(), self.end);
+        }
+        self.end += stored.len();
+    }
+
+    /// Goes on to the next row, and returns the length of this one.
+    #[inline(always)]
+    pub(super) fn end_row(&mut self) -> usize {
+        debug_assert!(self.columns[self.start..self.end].is_sorted_by(|a, b| a < b), "a row is out of order");
+        self.end - std::mem::replace(&mut self.start, self.end)
+    }
+}
+
+/// Sorts up to `N` entries with no branch on their columns, unless two of those are equal.
+#[inline]
+fn sort_by_rank<const N: usize>(columns: &mut [u32], values: &mut [f64]) -> bool {
+    let count = columns.len();
+    let keys: [i32; N] = std::array::from_fn(|at| columns.get(at).map_or(-1, |&column| column as i32));
+    let mut ranks = [0u32; N];
+    for &key in &keys[..count] {
+        ranks.iter_mut().zip(keys).for_each(|(rank, other)| *rank += u32::from(key < other));
+    }
+    let is_distinct = ranks.iter().sum::<u32>() as usize == count * (count - 1) / 2;
+    if is_distinct {
+        let unsorted: [f64; N] = std::array::from_fn(|at| values.get(at).copied().unwrap_or_default());
+        for at in 0..count {
+            (columns[ranks[at] as usize], values[ranks[at] as usize]) = (keys[at] as u32, unsorted[at]);
+        }
+    }
+    is_distinct
+}
+
+/// A run of rows that one thread writes.
+pub(super) struct Piece<'a, 'b> {
+    pub first_row: usize,
+    /// Where its room lies among the matrix's entries.
+    pub room: Range<usize>,
+    /// To be set to the lengths of its rows.
+    pub lengths: &'a mut [usize],
+    pub out: &'a mut RowWriter<'b>,
 }
 
 impl Csr {
@@ -108,61 +170,47 @@ impl Csr {
         tasks::for_each_chunk(&mut starts[1..], 2048, &|first, slots| {
             (first..).zip(slots).for_each(|(row, slot)| *slot = room(row));
         });
-        let capacity = starts.iter().sum();
-        let mut matrix = Self { cols, starts, columns: memory::zeroed(capacity), values: memory::zeroed(capacity) };
-        matrix.write_rows(scratch, |scratch, row, _, out| fill(scratch, row, out))?;
+        let sizes = piece_sizes(&starts[1..]);
+        let mut matrix = Self::blank(cols, starts, sizes.iter().map(|size| size.1).sum());
+        matrix.write_pieces(sizes, scratch, |scratch, Piece { first_row, lengths, out, .. }| {
+            for (row, length) in (first_row..).zip(lengths) {
+                fill(scratch, row, out)?;
+                *length = out.end_row();
+            }
+            Ok(())
+        })?;
         Ok(matrix)
     }
 
-    /// Brings rows that were stored in any order into the checked form.
-    pub(super) fn tidy_rows(&mut self) {
-        for row in (0..self.rows()).rev() {
-            self.starts[row + 1] -= self.starts[row];
-        }
-        let Ok(()) = self.write_rows::<(), Infallible>(
-            || (),
-            |(), _, stored, out| {
-                out.columns.copy_within(stored.clone(), out.start);
-                out.values.copy_within(stored.clone(), out.start);
-                out.end += stored.len();
-                out.tidy();
-                Ok(())
-            },
-        );
+    /// Room for entries, which is no matrix until [`Csr::write_pieces`] has run.
+    pub(super) fn blank(cols: usize, starts: Vec<usize>, room: usize) -> Self {
+        Self { cols, starts, columns: memory::zeroed(room), values: memory::zeroed(room) }
     }
 
-    /// On entry `starts[row + 1]` is the room of `row`. `fill` is told where that room lies in its piece.
-    fn write_rows<S, E: Send>(
+    /// Has `fill` write each piece, of which `sizes` gives the rows and the room, and then closes the gaps.
+    pub(super) fn write_pieces<S, E: Send>(
         &mut self,
+        sizes: Vec<(usize, usize)>,
         scratch: impl Fn() -> S + Sync + Send,
-        fill: impl Fn(&mut S, usize, std::ops::Range<usize>, &mut RowWriter) -> Result<(), E> + Sync,
+        fill: impl Fn(&mut S, Piece) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
         let (mut lengths, mut columns, mut values) =
             (&mut self.starts[1..], &mut self.columns[..], &mut self.values[..]);
         let cols = self.cols;
-        let (mut pieces, mut first_row, mut offset) = (Vec::new(), 0, 0);
-        while !lengths.is_empty() {
-            let (mut rows, mut room) = (0, 0);
-            while rows < lengths.len() && room + rows < PIECE_ENTRIES {
-                room += lengths[rows];
-                rows += 1;
-            }
-            let (piece_lengths, piece_columns, piece_values);
-            (piece_lengths, lengths) = lengths.split_at_mut(rows);
-            (piece_columns, columns) = columns.split_at_mut(room);
-            (piece_values, values) = values.split_at_mut(room);
-            pieces.push((first_row, offset, piece_lengths, piece_columns, piece_values));
+        let (mut pieces, mut first_row, mut offset) = (Vec::with_capacity(sizes.len()), 0, 0);
+        for (rows, room) in sizes {
+            let out = RowWriter {
+                columns: columns.split_off_mut(..room).unwrap_or_default(),
+                values: values.split_off_mut(..room).unwrap_or_default(),
+                start: 0,
+                end: 0,
+                unsorted: Vec::new(),
+            };
+            pieces.push((first_row, offset, lengths.split_off_mut(..rows).unwrap_or_default(), out));
             (first_row, offset) = (first_row + rows, offset + room);
         }
-        let written = tasks::map_with(pieces, scratch, |scratch, (first_row, offset, lengths, columns, values)| {
-            let mut out = RowWriter { columns, values, start: 0, end: 0, unsorted: Vec::new() };
-            let mut room_start = 0;
-            for (row, length) in (first_row..).zip(lengths) {
-                fill(scratch, row, room_start..room_start + *length, &mut out)?;
-                let pushed = &out.columns[out.start..out.end];
-                debug_assert!(pushed.is_sorted_by(|a, b| a < b), "row {row} is out of order");
-                (room_start, *length, out.start) = (room_start + *length, pushed.len(), out.end);
-            }
+        let written = tasks::map_with(pieces, scratch, |scratch, (first_row, offset, lengths, mut out)| {
+            fill(scratch, Piece { first_row, room: offset..offset + out.columns.len(), lengths, out: &mut out })?;
             // Kernels index by these columns without checks.
             assert!(
                 out.columns[..out.end].iter().fold(true, |all, &j| all & ((j as usize) < cols)),
@@ -172,7 +220,7 @@ impl Csr {
         });
         let mut count = 0;
         for piece in written {
-            let piece: std::ops::Range<usize> = piece?;
+            let piece: Range<usize> = piece?;
             if piece.start != count {
                 self.columns.copy_within(piece.clone(), count);
                 self.values.copy_within(piece.clone(), count);
@@ -188,4 +236,18 @@ impl Csr {
         }
         Ok(())
     }
+}
+
+/// The numbers of rows and of entries in each piece, for rows with these `rooms`.
+fn piece_sizes(rooms: &[usize]) -> Vec<(usize, usize)> {
+    let (mut sizes, mut rows, mut entries) = (Vec::new(), 0, 0);
+    for room in rooms {
+        (rows, entries) = (rows + 1, entries + room);
+        if rows + entries >= PIECE_ENTRIES {
+            sizes.push((rows, entries));
+            (rows, entries) = (0, 0);
+        }
+    }
+    sizes.extend((rows > 0).then_some((rows, entries)));
+    sizes
 }

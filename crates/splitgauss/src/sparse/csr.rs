@@ -10,9 +10,6 @@ const MOST_ROWS: usize = i32::MAX as usize;
 /// Rows that one thread takes at a time in a cheap loop.
 pub(super) const ROW_CHUNK: usize = 8192;
 
-/// Entries that one thread checks at a time.
-const TRIPLET_CHUNK: usize = 1 << 18;
-
 /// An integer type in which a caller may hold indices.
 pub trait Index: Copy + Sync + std::fmt::Display + TryInto<usize> {}
 impl<I: Copy + Sync + std::fmt::Display + TryInto<usize>> Index for I {}
@@ -67,40 +64,6 @@ impl Csr {
         let transposed = Self::from_compressed(rows, starts, indices, values)?;
         let is_same = transposed.rows() == rows && super::symmetric::is_exactly_symmetric(&transposed);
         Ok(if is_same { transposed } else { transposed.transpose() })
-    }
-
-    /// Assembles entries (row, column, value), given in any order. Repeats are summed and zeros dropped.
-    pub fn from_triplets<I: Index>(shape: (usize, usize), rows: &[I], columns: &[I], values: &[f64]) -> Result<Self> {
-        check_shape(shape.0, shape.1)?;
-        let (row_count, column_count, count) = (rows.len(), columns.len(), values.len());
-        require!(
-            row_count == count && column_count == count,
-            "{row_count} row indices and {column_count} column indices go with {count} values"
-        );
-        memory::ensure_fits(24.0 * shape.0 as f64 + 24.0 * count as f64, "the matrix")?;
-        let index = |i: I| i.try_into().unwrap_or(usize::MAX);
-        let is_outside = |k: usize| (index(rows[k]) >= shape.0) | (index(columns[k]) >= shape.1);
-        let first_outside = |first: usize| {
-            let mut run = first..count.min(first + TRIPLET_CHUNK);
-            // A pass with no early exit is vectorised.
-            run.clone().fold(false, |any, k| any | is_outside(k)).then(|| run.find(|&k| is_outside(k))).flatten()
-        };
-        if let Some(k) =
-            tasks::map((0..count).step_by(TRIPLET_CHUNK).collect(), first_outside).into_iter().flatten().next()
-        {
-            require!(false, "entry ({}, {}) is outside a {} x {} matrix", rows[k], columns[k], shape.0, shape.1);
-        }
-        let entries =
-            |part: std::ops::Range<usize>| part.map(|k| (index(rows[k]), index(columns[k]) as u32, values[k]));
-        let mut matrix = Self::bucket(shape, count, count, entries);
-        matrix.tidy_rows();
-        Ok(matrix)
-    }
-
-    /// Assembles (row, column, value) from an iterator, as [`Csr::from_triplets`] does.
-    pub fn from_entries(shape: (usize, usize), entries: impl IntoIterator<Item = (usize, usize, f64)>) -> Result<Self> {
-        let (rows, columns, values): (Vec<_>, Vec<_>, Vec<_>) = entries.into_iter().collect();
-        Self::from_triplets(shape, &rows, &columns, &values)
     }
 
     /// The non-zero entries of a dense matrix stored by rows.
@@ -265,7 +228,7 @@ impl AsRef<Csr> for Csr {
     }
 }
 
-fn check_shape(rows: usize, cols: usize) -> Result<()> {
+pub(super) fn check_shape(rows: usize, cols: usize) -> Result<()> {
     require!(rows.max(cols) <= MOST_ROWS, "a {rows} x {cols} matrix is past the limit of {MOST_ROWS} rows or columns");
     Ok(())
 }

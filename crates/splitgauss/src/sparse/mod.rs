@@ -9,6 +9,7 @@ mod product;
 mod rearrange;
 mod symmetric;
 mod tiling;
+mod triplets;
 
 pub use assemble::RowWriter;
 pub use csr::{Csr, Index};
