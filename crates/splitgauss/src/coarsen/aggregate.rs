@@ -4,11 +4,11 @@
 //! seeds come in an order that sweeps across the graph, a lattice falls into squares or cubes.
 
 use super::links::Links;
-use crate::sparse::Symmetric;
+use crate::sparse::{Symmetric, scattered};
 
 const NONE: u32 = u32::MAX;
 const MOST_FACTORS: usize = 200;
-const SAMPLE: u32 = 2048;
+const SAMPLE: usize = 2048;
 /// Where most first rings are cubes of this many, a small one is a remnant at a boundary. A second ring
 /// would put all the aggregates behind it out of step.
 const CUBE: usize = 8;
@@ -130,11 +130,8 @@ impl Aggregates {
 
     /// About what share of the strong links' weight runs from one aggregate to another.
     pub fn cut_share(&self, links: &Links) -> f64 {
-        // The golden ratio follows no lattice's rows.
-        let sampled =
-            (0..SAMPLE).map(|k| ((f64::from(k) * 0.618_033_988_749_895).fract() * self.of_row.len() as f64) as usize);
         let (mut cut, mut total) = (0.0, 0.0);
-        for row in sampled.filter(|&row| links.takes_part(row)) {
+        for row in scattered(self.of_row.len(), SAMPLE).filter(|&row| links.takes_part(row)) {
             let (leaving, all) = links.leaned_on(row).fold((0.0, 0.0), |(leaving, all), (other, weight)| {
                 (leaving + weight * f64::from(self.of_row[other] != self.of_row[row]), all + weight)
             });

@@ -9,7 +9,7 @@
 
 use rayon::prelude::*;
 
-use crate::sparse::{Csr, Order, Symmetric};
+use crate::sparse::{Csr, Order, Symmetric, scattered};
 
 const NONE: u32 = u32::MAX;
 /// Rows looked at before the whole matrix is.
@@ -69,10 +69,8 @@ impl Lines {
             return None;
         }
         let mut spread = vec![0.0; n];
-        let sampled = (1..=SAMPLE).map(|k| (k as f64 * 0.618_033_988_749_895).fract() * n as f64);
-        let mut couplings: Vec<f64> = sampled
+        let mut couplings: Vec<f64> = scattered(n, SAMPLE)
             .filter_map(|row| {
-                let row = row as usize;
                 let [first, _, third] = best_matches(matrix, row, &mut spread, |_| true);
                 let is_clear = 6 * first.0 >= matrix.row_len(row) && 3 * first.0 >= 4 * third.0.max(3);
                 is_clear.then(|| matrix.get(row, first.2 as usize) / matrix.diagonal()[row])

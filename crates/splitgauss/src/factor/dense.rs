@@ -37,18 +37,6 @@ pub fn subtract_products<const FMA: bool, const R: usize, const C: usize>(
     tile
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
 /// The first `depth` entries of up to `R` of `rows`; the last is repeated where they run out.
 #[inline(always)]
 pub fn take_rows<const R: usize>(block: &[f64], width: usize, rows: Range<usize>, depth: usize) -> [&[f64]; R] {

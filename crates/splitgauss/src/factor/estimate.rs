@@ -5,7 +5,7 @@
 
 use super::Cost;
 use super::graph::Graph;
-use crate::sparse::Symmetric;
+use crate::sparse::{Symmetric, scattered};
 
 /// The larger ball holds one node in this many, and the smaller one in this many of the larger's.
 const OUTER_SHARE: usize = 8;
@@ -48,7 +48,7 @@ pub fn guess(graph: &Graph) -> Cost {
     let budget = (n / OUTER_SHARE).max(LEAST_BALL).min(n + 1);
     let mut probe = Probe { graph, states, ball: vec![0; budget], queue: vec![0; budget] };
     let (mut total, mut seeds, mut visited) = (Tally::default(), 0.0, 0);
-    for seed in scattered(n, SEEDS) {
+    for seed in scattered(n, SEEDS).map(|seed| seed as u32) {
         if visited >= budget / 2 || probe.states[seed as usize] == State::Dense {
             continue;
         }
@@ -82,11 +82,6 @@ pub fn guess(graph: &Graph) -> Cost {
     Cost { entries, flops: total.flops.max(entries * entries / n as f64), bytes: BYTES_PER_ENTRY * entries }
 }
 
-/// Nodes spread by the golden ratio, so that they follow no lattice's rows.
-fn scattered(n: usize, count: usize) -> impl Iterator<Item = u32> {
-    (1..=count as u32).map(move |k| ((u64::from(k.wrapping_mul(0x9e37_79b9)) * n as u64) >> 32) as u32)
-}
-
 /// The share of nodes that have more neighbours than most of their neighbours have.
 fn hub_share(graph: &Graph) -> f64 {
     let rank = |node: u32| (graph.neighbours(node).len(), node.reverse_bits());
@@ -94,7 +89,7 @@ fn hub_share(graph: &Graph) -> f64 {
         let neighbours = graph.neighbours(node);
         2 * neighbours.iter().filter(|&&other| rank(other) <= rank(node)).count() > neighbours.len()
     };
-    scattered(graph.size(), SAMPLES).filter(is_hub).count() as f64 / SAMPLES as f64
+    scattered(graph.size(), SAMPLES).map(|node| node as u32).filter(is_hub).count() as f64 / SAMPLES as f64
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

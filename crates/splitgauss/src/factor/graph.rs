@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::dense::prefetch;
-use super::schedule::{Shared, each};
-use crate::runtime::memory;
+use crate::runtime::simd::prefetch;
+use crate::runtime::{Shared, memory, tasks};
 use crate::sparse::Symmetric;
 
 /// Stands where there is no node.
@@ -38,10 +37,10 @@ impl<'a> Graph<'a> {
     #[inline(always)]
     pub fn look_ahead(&self, nodes: &[u32]) {
         if let Some(&[near, .., far]) = nodes.get(6..14) {
-            prefetch(&self.starts[far as usize]);
+            prefetch::<false>(&self.starts[far as usize]);
             let list = self.targets.as_ptr().wrapping_add(self.starts[near as usize]);
-            prefetch(list);
-            prefetch(list.wrapping_add(16));
+            prefetch::<false>(list);
+            prefetch::<false>(list.wrapping_add(16));
         }
     }
 
@@ -55,7 +54,7 @@ impl<'a> Graph<'a> {
         }));
         let mut targets = memory::zeroed(self.targets.len());
         let shared = Shared::new(&mut targets);
-        each(order.len().div_ceil(CHUNK_NODES), |chunk| {
+        tasks::for_each(0..order.len().div_ceil(CHUNK_NODES), &|chunk| {
             for k in chunk * CHUNK_NODES..order.len().min((chunk + 1) * CHUNK_NODES) {
                 self.look_ahead(&order[k..]);
                 // SAFETY: each list belongs to one chunk.

@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use super::dense::{self, LANES, Lanes, Left, room, subtract_product};
 use super::layout::{Layout, Panel};
-use super::schedule::{Pool, Shared, map_each};
 use super::{Factor, Symbolic};
 use crate::Result;
 use crate::runtime::simd::Kernel;
-use crate::runtime::{Watch, memory};
+use crate::runtime::{Pool, Shared, Watch, memory, tasks};
 
 /// The most rows of Z₂₂ on each side of a block that is gathered at once.
 const BLOCK_ROWS: usize = 240;
@@ -91,7 +90,7 @@ impl Factor {
                                 pool.lend(|scratch| run(Step::Rows { block, negated, sum: &mut sum }, scratch));
                                 Result::<_>::Ok(sum)
                             };
-                            for term in map_each(blocks, term) {
+                            for term in tasks::map((0..blocks).collect(), term) {
                                 sum.iter_mut().zip(term?).for_each(|(sum, term)| *sum += term);
                             }
                         }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::dense::TILE_ROWS;
 use super::fronts::Front;
 use super::graph::{Graph, Lists, NONE, positions};
-use super::schedule::{Pool, Schedule, Shared, map_each};
+use super::schedule::Schedule;
 use crate::Result;
-use crate::runtime::{Watch, memory};
+use crate::runtime::{Pool, Shared, Watch, memory, tasks};
 
 /// The most columns in a panel: a square block of them stays in the second-level cache.
 pub const PANEL_WIDTH: usize = 144;
@@ -200,7 +200,7 @@ fn front_rows<I: Iterator<Item = u32>>(
 }
 
 fn list_updates(panels: &[Panel], panel_of: &[u32], rows: &[u32]) -> Lists<Update> {
-    let found = map_each(panels.len().div_ceil(CHUNK_PANELS), |chunk| {
+    let found = tasks::map((0..panels.len().div_ceil(CHUNK_PANELS)).collect(), |chunk| {
         let mut found = Vec::with_capacity(4 * panels.len().min(CHUNK_PANELS));
         for (source, panel) in panels.iter().enumerate().skip(chunk * CHUNK_PANELS).take(CHUNK_PANELS) {
             let (rows, mut start) = (&rows[panel.first_row..][..panel.height()], panel.width());

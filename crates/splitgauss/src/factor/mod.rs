@@ -22,6 +22,6 @@ mod tree;
 pub use estimate::estimate;
 pub use inverse::SelectedInverse;
 pub use numeric::Factor;
-pub use pack::{Pack, Quad, vectorised};
+pub use pack::{Pack, Quad};
 pub use repeated::{OneByOne, Repeated, SideBySide};
 pub use symbolic::{Cost, Symbolic};

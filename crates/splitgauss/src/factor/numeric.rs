@@ -6,12 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Symbolic;
-use super::dense::{self, LANES, Lanes, TILE_ROWS, prefetch};
+use super::dense::{self, LANES, Lanes, TILE_ROWS};
 use super::layout::{Layout, Panel, Update};
-use super::schedule::{Pool, Shared, try_each};
 use crate::error::require;
-use crate::runtime::simd::{InstructionSet, Kernel, mul_add};
-use crate::runtime::{Watch, memory};
+use crate::runtime::simd::{InstructionSet, Kernel, mul_add, prefetch};
+use crate::runtime::{Pool, Shared, Watch, memory, tasks};
 use crate::sparse::Symmetric;
 use crate::{Error, Result};
 
@@ -68,11 +67,11 @@ impl Factor {
                 } else {
                     let panel = &layout.panels[next];
                     let (chunks, rows) = (panel.parts(CHUNK_ROWS), |chunk| panel.part(CHUNK_ROWS, chunk));
-                    try_each(chunks + 1, |chunk| {
+                    tasks::try_each(chunks + 1, |chunk| {
                         watch.check()?;
                         run(Step::Gather(next, chunk.checked_sub(1).map_or(0..panel.width(), rows)))
                     })?;
-                    try_each(chunks, |chunk| run(Step::Divide(next, rows(chunk))))?;
+                    tasks::try_each(chunks, |chunk| run(Step::Divide(next, rows(chunk))))?;
                 }
                 watch.advance(layout.flops(next..next + short.max(1)));
                 next += short.max(1);
@@ -171,8 +170,8 @@ impl Job<'_> {
         for (at, update) in updates.iter().enumerate() {
             if let Some(ahead) = updates.get(at + 2) {
                 let source = &self.layout.panels[ahead.source as usize];
-                prefetch(self.values.as_ptr().wrapping_add(source.values(ahead.rows()).start));
-                prefetch(&self.layout.rows(source)[ahead.start as usize]);
+                prefetch::<false>(self.values.as_ptr().wrapping_add(source.values(ahead.rows()).start));
+                prefetch::<false>(&self.layout.rows(source)[ahead.start as usize]);
             }
             let source = &self.layout.panels[update.source as usize];
             let mut span = update.start as usize..source.height();
@@ -206,10 +205,10 @@ impl Job<'_> {
         let (rows, end) = (&all[part.clone()], all.get(part.end).map_or(u32::MAX, |&row| row));
         for (offset, column) in panel.columns().enumerate() {
             if let Some(&[near, .., far]) = self.order.get(column + 4..column + 9) {
-                prefetch(&self.a.starts()[far as usize]);
+                prefetch::<false>(&self.a.starts()[far as usize]);
                 let (columns, values) = self.a.row(near as usize);
-                columns.iter().step_by(16).take(4).for_each(|entry| prefetch(entry));
-                values.iter().step_by(8).take(8).for_each(|entry| prefetch(entry));
+                columns.iter().step_by(16).take(4).for_each(|entry| prefetch::<false>(entry));
+                values.iter().step_by(8).take(8).for_each(|entry| prefetch::<false>(entry));
             }
             let unknown = self.order[column] as usize;
             for (other, value) in self.a.entries(unknown) {
@@ -267,13 +266,15 @@ impl Job<'_> {
             let reached = &rows[columns.start..columns.end.min(bottom)];
             for (targets, strip) in reached.chunks(LANES).zip(strips.chunks_exact(depth)) {
                 for _ in 0..lines_ahead {
-                    prefetch(ahead);
+                    prefetch::<false>(ahead);
                     ahead = ahead.wrapping_add(LANES);
                 }
                 let offset = targets[0] as usize - first;
                 let is_run = targets.get(LANES - 1) == Some(&(targets[0] + LANES as u32 - 1));
                 if is_run && bottom - top == TILE_ROWS {
-                    starts.iter().for_each(|start| prefetch(block.as_ptr().wrapping_add(start + offset + LANES)));
+                    starts
+                        .iter()
+                        .for_each(|start| prefetch::<false>(block.as_ptr().wrapping_add(start + offset + LANES)));
                     let tile = dense::negated_product::<FMA>(left_rows, strip);
                     for r in 0..TILE_ROWS {
                         // SAFETY: `place` was just filled for these rows, and the targets are the panel's columns.

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub, SubAssign};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::runtime::simd::{InstructionSet, Kernel};
+use crate::runtime::simd::vectorised;
 
 /// Numbers with arithmetic lane by lane. A plain `f64` is the pack of one.
 pub trait Pack:
@@ -131,18 +131,3 @@ by_lane!(Add, add, AddAssign, add_assign);
 by_lane!(Sub, sub, SubAssign, sub_assign);
 by_lane!(Mul, mul);
 by_lane!(Div, div);
-
-/// Runs a loop over packs with the best vector instructions. Mark the closure `#[inline(always)]`.
-#[inline]
-pub fn vectorised<T>(job: impl FnOnce() -> T) -> T {
-    struct Job<F>(F);
-    impl<T, F: FnOnce() -> T> Kernel for Job<F> {
-        type Output = T;
-
-        #[inline(always)]
-        fn run<const FMA: bool>(self) -> T {
-            self.0()
-        }
-    }
-    InstructionSet::best().run(Job(job))
-}

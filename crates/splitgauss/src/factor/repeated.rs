@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use super::graph::{Lists, NONE};
-use super::pack::{Pack, Quad, vectorised};
+use super::pack::{Pack, Quad};
 use super::{Cost, Factor, Symbolic};
+use crate::runtime::simd::vectorised;
 use crate::runtime::{Watch, memory};
 use crate::sparse::Symmetric;
 use crate::{Error, Result};

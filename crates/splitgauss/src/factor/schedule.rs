@@ -1,13 +1,10 @@
-//! How threads share an elimination tree, and the memory that they share while they do.
+//! How threads share an elimination tree.
 
-use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
-
-use rayon::prelude::*;
 
 use super::fronts::Front;
 use crate::Result;
+use crate::runtime::tasks::try_each;
 
 /// A subtree with less than this share of the factor is left to one thread.
 const TASKS: f64 = 256.0;
@@ -80,87 +77,7 @@ impl Schedule {
     }
 }
 
-/// Runs `job` on each of `0..count`, in parallel if there are several.
-#[inline]
-pub fn each(count: usize, job: impl Fn(usize) + Sync) {
-    if count == 1 { job(0) } else { (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).for_each(&job) }
-}
-
-/// As [`each`], returning the results in order.
-pub fn map_each<R: Send>(count: usize, job: impl Fn(usize) -> R + Sync) -> Vec<R> {
-    if count == 1 { vec![job(0)] } else { (0..count).into_par_iter().with_max_len(1).map(&job).collect() }
-}
-
-/// As [`each`], returning the error of the first job that fails.
-pub fn try_each(count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    if count == 1 {
-        return job(0);
-    }
-    (0..count).into_par_iter().with_max_len(count.div_ceil(1024)).find_map_first(|at| job(at).err()).map_or(Ok(()), Err)
-}
-
 /// Runs `job` on two inputs, side by side if they concern as many `nodes` as make that worthwhile.
 pub fn both<T: Send, R: Send>(nodes: usize, [a, b]: [T; 2], job: impl Fn(T) -> R + Sync) -> [R; 2] {
     if nodes < SHARED_NODES { [job(a), job(b)] } else { rayon::join(|| job(a), || job(b)).into() }
-}
-
-/// Scratch memory that is made when a thread finds none free, and reused after.
-pub struct Pool<T, F> {
-    free: Mutex<Vec<T>>,
-    make: F,
-}
-
-impl<T, F: Fn() -> T> Pool<T, F> {
-    pub fn new(make: F) -> Self {
-        Self { free: Mutex::new(Vec::new()), make }
-    }
-
-    pub fn lend<R>(&self, job: impl FnOnce(&mut T) -> R) -> R {
-        let free = || self.free.lock().unwrap_or_else(PoisonError::into_inner);
-        let spare = free().pop();
-        let mut scratch = spare.unwrap_or_else(&self.make);
-        let result = job(&mut scratch);
-        free().push(scratch);
-        result
-    }
-}
-
-/// A slice whose parts the schedule, not the borrow checker, keeps apart.
-#[derive(Clone, Copy)]
-pub struct Shared<'a, T> {
-    start: *mut T,
-    len: usize,
-    borrow: PhantomData<&'a [T]>,
-}
-
-// SAFETY: it stands for a mutable slice, and whoever takes a part vouches that no other thread writes there.
-unsafe impl<T: Send + Sync> Sync for Shared<'_, T> {}
-
-impl<'a, T> Shared<'a, T> {
-    pub fn new(slice: &'a mut [T]) -> Self {
-        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
-    }
-
-    #[inline(always)]
-    pub fn as_ptr(&self) -> *mut T {
-        self.start
-    }
-
-    /// # Safety
-    /// Nothing may write to `range` while the result lives.
-    #[inline(always)]
-    pub unsafe fn read(&self, range: Range<usize>) -> &'a [T] {
-        assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range is inside the slice, and the caller rules out writers.
-        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
-    }
-
-    /// # Safety
-    /// Nothing else may use `range` while the result lives.
-    #[inline(always)]
-    pub unsafe fn write(&self, range: Range<usize>) -> &'a mut [T] {
-        assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range is inside the slice, and the caller rules out other users.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
-    }
 }

@@ -7,10 +7,10 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::Factor;
-use super::dense::{LANES, TILE_ROWS, prefetch, subtract_products};
+use super::dense::{LANES, TILE_ROWS, subtract_products};
 use super::layout::{Layout, Panel};
-use super::schedule::{Shared, each};
-use crate::runtime::simd::{Kernel, mul_add};
+use crate::runtime::simd::{Kernel, mul_add, prefetch};
+use crate::runtime::{Shared, tasks};
 
 /// The most rows of a panel that tiles pass over together, so that they stay in the first-level cache.
 const CACHED_ROWS: usize = 64;
@@ -30,7 +30,7 @@ impl Factor {
     pub fn solve_lower(&self, x: &mut [f64], width: usize) {
         let (block, layout) = (self.share(x, width), self.symbolic().fitted_layout());
         for (stage, tasks) in layout.schedule.stages.iter().enumerate() {
-            each(tasks.len(), |task| {
+            tasks::for_each(0..tasks.len(), &|task| {
                 let task = &tasks[task];
                 if stage == 0 {
                     return self.pass(block, width, Pass::Forward, task.clone(), task);
@@ -50,7 +50,7 @@ impl Factor {
     pub fn solve_transpose(&self, x: &mut [f64], width: usize) {
         let (block, layout) = (self.share(x, width), self.symbolic().fitted_layout());
         for (stage, tasks) in layout.schedule.stages.iter().enumerate().rev() {
-            each(tasks.len(), |task| {
+            tasks::for_each(0..tasks.len(), &|task| {
                 let task = &tasks[task];
                 if stage == 0 {
                     return self.pass(block, width, Pass::Backward, task.clone(), task);
@@ -102,7 +102,7 @@ fn legs(path: &Range<usize>) -> impl DoubleEndedIterator<Item = Range<usize>> {
 fn in_pieces(task: &Range<usize>, run: impl Fn(Range<usize>) + Sync) {
     let pieces = task.len().min(LEG_PIECES);
     let edge = |piece: usize| task.start + task.len() * piece / pieces;
-    each(pieces, |piece| run(edge(piece)..edge(piece + 1)));
+    tasks::for_each(0..pieces, &|piece| run(edge(piece)..edge(piece + 1)));
 }
 
 /// Every pass writes only to the rows of x that are its panels' columns, and reads beside them only finished rows.
@@ -153,8 +153,8 @@ impl<const W: usize, const C: usize> Kernel for Sweep<'_, W, C> {
                             let source = &layout.panels[ahead.source as usize];
                             let values = source.values(ahead.rows());
                             self.fetch(values.start, values.len().min(FETCH_AHEAD));
-                            prefetch(&layout.rows(source)[ahead.start as usize]);
-                            prefetch(self.x.wrapping_add(source.columns().start));
+                            prefetch::<false>(&layout.rows(source)[ahead.start as usize]);
+                            prefetch::<false>(self.x.wrapping_add(source.columns().start));
                         }
                         let source = &layout.panels[update.source as usize];
                         self.push::<FMA>(
@@ -196,7 +196,7 @@ impl<const W: usize, const C: usize> Sweep<'_, W, C> {
     #[inline(always)]
     fn fetch(&self, start: usize, count: usize) {
         for line in 0..count.div_ceil(LANES) {
-            prefetch(self.values.as_ptr().wrapping_add(start).wrapping_add(line * LANES));
+            prefetch::<false>(self.values.as_ptr().wrapping_add(start).wrapping_add(line * LANES));
         }
     }
 
@@ -331,7 +331,7 @@ impl<const W: usize, const C: usize> Sweep<'_, W, C> {
         let (rows, last) = (&self.layout.rows(panel)[part.clone()], panel.values(part).end - width + left);
         let (count, depth) = ((width - left).min(Self::GROUP), rows.len());
         let known = |p: usize, lane: usize| {
-            prefetch(self.values.as_ptr().wrapping_add(ahead).wrapping_sub(p * LANES));
+            prefetch::<false>(self.values.as_ptr().wrapping_add(ahead).wrapping_sub(p * LANES));
             self.load(rows[depth - 1 - p] as usize, lane)
         };
         if W < LANES {

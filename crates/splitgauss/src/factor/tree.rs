@@ -7,8 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::graph::{Graph, NONE, filled, positions};
-use super::schedule::{Pool, Shared, each, map_each};
-use crate::runtime::memory;
+use crate::runtime::{Pool, Shared, memory, tasks};
 
 /// A subtree that is counted apart has at most this share of the columns, and at least `LEAST_SUBTREE` of them.
 const SUBTREES: usize = 16;
@@ -77,7 +76,7 @@ fn parents(graph: &Graph, order: &[u32], position: &[u32], peeled: usize, mut pi
         }
     };
     link(0..peeled);
-    each(pieces.len(), |piece| link(pieces[piece].clone()));
+    tasks::for_each(0..pieces.len(), &|piece| link(pieces[piece].clone()));
     pieces.sort_unstable_by_key(|piece| piece.start);
     let mut done = peeled;
     for piece in pieces {
@@ -142,7 +141,7 @@ impl Counter<'_> {
         let (mut sums, mut ancestor) = (memory::zeroed(n), filled(n, NONE));
         let (shared_sums, shared_ancestor) = (Shared::new(&mut sums), Shared::new(&mut ancestor));
         let pool = Pool::new(|| memory::zeroed::<u32>(n));
-        let later_rows = map_each(subtrees.len(), |index| {
+        let later_rows = tasks::map((0..subtrees.len()).collect(), |index| {
             let columns = subtrees[index].clone();
             // SAFETY: the subtrees do not overlap.
             let (sums, ancestor) =

@@ -6,8 +6,9 @@ use super::system::{Conditional, Precision, System};
 use super::tuning::{Path, Regression, probability};
 use super::vectors::{apply, dot, fill_normal, kick_and_turn};
 use crate::Result;
-use crate::factor::{Pack, Repeated, vectorised};
+use crate::factor::{Pack, Repeated};
 use crate::noise::Stream;
+use crate::runtime::simd::vectorised;
 use crate::runtime::{Watch, memory};
 
 /// A state, or one that is proposed.

@@ -1,9 +1,10 @@
 //! Arithmetic on vectors that hold one chain in each lane.
 
 use crate::Csr;
-use crate::factor::{Pack, vectorised};
+use crate::factor::Pack;
 use crate::noise::{Noise, Stream};
 use crate::runtime::simd::InstructionSet;
+use crate::runtime::simd::vectorised;
 
 pub(super) fn dot<P: Pack>(a: &[P], b: &[P]) -> P {
     /// Sums that run at once, since each addition waits for the last.

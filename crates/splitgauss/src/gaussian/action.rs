@@ -9,11 +9,11 @@ use super::slack::Slack;
 use super::subspace::Groups;
 use super::system::System;
 use crate::Result;
-use crate::backend::{Block, Lease, Scratch};
+use crate::backend::{Block, Lease, Scalars, Scratch};
 use crate::iterate::ConjugateGradients;
 use crate::noise::Noise;
 use crate::sparse::Order;
-use crate::splitting::{Cycle, Input, Operator, PassNoise, Preconditioner};
+use crate::splitting::{Cycle, Input, Operator, OperatorOf, PassNoise, Preconditioner};
 
 /// All that iterations call, on centred blocks.
 #[derive(Clone)]
@@ -107,6 +107,12 @@ impl Action {
         blind.map_or(0.0, |blind| blind.rounding) + self.border.as_ref().map_or(0.0, |border| border.rounding)
     }
 
+    /// `x` ← V `rhs`, which is the solution if V is the covariance. It returns each column's xᵀAx.
+    pub fn solve_exactly(&self, rhs: &mut Block, x: &mut Block, scratch: &Scratch) -> Result<Scalars> {
+        self.projector.iter().try_for_each(|projector| projector.clean(rhs, scratch))?;
+        self.preconditioner.precondition(rhs, x, scratch).map(|()| x.dot(rhs))
+    }
+
     /// Starts conjugate gradients on the subspace.
     pub fn start<'a>(&'a self, mut rhs: Lease<'a>, scratch: &'a Scratch) -> Result<ConjugateGradients<'a>> {
         self.projector.iter().try_for_each(|projector| projector.clean(&mut rhs, scratch))?;
@@ -117,14 +123,6 @@ impl Action {
     pub fn advance(&self, cg: &mut ConjugateGradients, scratch: &Scratch) -> Result<()> {
         cg.advance()?;
         self.projector.iter().try_for_each(|projector| projector.clean(cg.residual_mut(), scratch))
-    }
-}
-
-struct OperatorOf(Arc<dyn Cycle>);
-
-impl Operator for OperatorOf {
-    fn apply(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<()> {
-        self.0.operator().apply(x, y, scratch)
     }
 }
 

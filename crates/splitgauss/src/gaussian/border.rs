@@ -14,13 +14,12 @@ use std::sync::Arc;
 
 use super::action::Action;
 use super::loaded::{Map, Projector, Rows, Sum};
-use super::precision::{add, dot};
 use super::rounding;
-use super::solve::scale_of;
-use super::subspace::{Groups, Span, stack};
+use super::subspace::{Groups, Span};
 use super::system::{Constraints, Description, System};
 use crate::backend::{Block, Scratch};
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::{add, dot, orthogonalise, scale_of};
 use crate::sparse::{Csr, Order};
 use crate::splitting::{Cycle, Input, Operator, PassNoise};
 use crate::{Error, Result};
@@ -59,7 +58,7 @@ impl Hubs {
             return Ok(None);
         }
         let (own, held) = (&system.description, Csr::selection(&nodes, system.size()));
-        let rows = stack(own.constraints.as_ref().map(|given| &given.rows), Some(&held)).unwrap_or(held);
+        let rows = Csr::stack(own.constraints.as_ref().map(|given| &given.rows), Some(&held)).unwrap_or(held);
         let constraints = Some(Arc::new(Constraints { values: vec![0.0; rows.rows()], rows }));
         let interior = System::undivided(Description { constraints, ..own.clone() }, watch)?;
         // The interior is part of the subspace only if no flat direction moves a hub.
@@ -146,10 +145,7 @@ fn directions(
         });
         // Little of x may be left, so a second pass removes the rounding of the first.
         for _ in 0..2 {
-            for (earlier, image) in directions.iter().zip(&images) {
-                let overlap = dot(image, &x);
-                add(&mut x, -overlap, earlier);
-            }
+            orthogonalise(&mut x, &directions, &images);
             let inside = solve(interior, &system.precision.apply(&x)?, order, scratch)?;
             add(&mut x, -1.0, &inside);
             system.removed().inspect(|removed| removed.project(&mut x));
@@ -187,10 +183,7 @@ fn log_volume_beyond(interior: &System, directions: &[Vec<f64>]) -> f64 {
         let (mut inside, mut x) = (direction.clone(), direction.clone());
         interior.removed().inspect(|removed| removed.project(&mut inside));
         add(&mut x, -1.0, &inside);
-        for earlier in basis.iter().chain(&basis) {
-            let overlap = dot(earlier, &x);
-            add(&mut x, -overlap, earlier);
-        }
+        (0..2).for_each(|_| orthogonalise(&mut x, &basis, &basis));
         let square = dot(&x, &x);
         sum += square.ln();
         basis.push(x.iter().map(|value| value / square.sqrt()).collect());

@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
-use super::engine::Reuse;
 use super::kriging::ShiftParts;
 use super::null_space::left_flat_by;
+use super::reuse::Reuse;
 use super::system::{Description, System};
 use super::{Gaussian, Method, NullSpace, Options, Plan, Precision, Root, Terms};
 use crate::error::require;
 use crate::runtime::Watch;
+use crate::sparse::vector::check_finite;
 use crate::sparse::{Csr, Symmetric, Triangle};
 use crate::splitting::Scheme;
 use crate::{Error, Result};
@@ -260,8 +261,5 @@ pub(super) fn check_vectors(name: &str, vectors: &[f64], n: usize) -> Result<()>
         "{name} has length {}, and the precision has {n} unknowns",
         vectors.len()
     );
-    if let Some(at) = vectors.iter().position(|value| !value.is_finite()) {
-        require!(false, "entry {} of {name} is {}, counting from 0", at % n, vectors[at]);
-    }
-    Ok(())
+    check_finite(name, vectors, n)
 }

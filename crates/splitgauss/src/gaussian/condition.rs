@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::builder::{Centre, check_vectors};
-use super::engine::Reuse;
 use super::null_space::{span_of, untouched_by_map, untouched_by_rows};
-use super::precision::{LinearMap, MatrixFree, add, check_rows, transpose_times};
-use super::subspace::{pick_rows, stack, without_zeros};
+use super::precision::check_rows;
+use super::reuse::Reuse;
 use super::system::{Constraints, Description, System};
-use super::{Gaussian, scheme};
+use super::{Design, Gaussian, MatrixFree, scheme};
 use crate::Result;
 use crate::error::require;
 use crate::runtime::Watch;
+use crate::sparse::vector::add;
 use crate::sparse::{Csr, Symmetric};
 
 /// A row with no more entries than this always joins the sparse part.
@@ -20,72 +20,6 @@ pub(super) const SHORT: usize = 64;
 const MOST_FILL: f64 = 4.0;
 /// An operator with no more rows than this is written out, since dense rows are conditioned on exactly.
 const FEW_ROWS: usize = 16;
-
-/// A linear map B of the unknowns.
-#[derive(Clone)]
-pub enum Design {
-    /// Its entries. A few dense rows are no burden.
-    Sparse(Csr),
-    /// Its products.
-    MatrixFree(Arc<dyn LinearMap>),
-}
-
-impl From<Csr> for Design {
-    fn from(rows: Csr) -> Self {
-        Self::Sparse(rows)
-    }
-}
-
-impl From<Arc<dyn LinearMap>> for Design {
-    fn from(map: Arc<dyn LinearMap>) -> Self {
-        Self::MatrixFree(map)
-    }
-}
-
-impl Design {
-    pub(super) fn rows(&self) -> usize {
-        match self {
-            Self::Sparse(rows) => rows.rows(),
-            Self::MatrixFree(map) => map.shape().0,
-        }
-    }
-
-    pub(super) fn checked(self, name: &str, n: usize) -> Result<Self> {
-        match &self {
-            Self::Sparse(rows) => check_rows(name, rows, n).map(|()| self),
-            Self::MatrixFree(map) => {
-                let (rows, cols) = map.shape();
-                require!(cols == n, "{name} has {cols} columns, and the precision has {n} unknowns");
-                if rows > 0 { Ok(self) } else { Csr::from_entries((0, n), []).map(Self::Sparse) }
-            }
-        }
-    }
-
-    pub(super) fn apply(&self, x: &[f64]) -> Result<Vec<f64>> {
-        match self {
-            Self::Sparse(rows) => Ok(rows.apply(x)),
-            Self::MatrixFree(map) => map.times(x),
-        }
-    }
-
-    fn apply_transpose(&self, y: &[f64]) -> Result<Vec<f64>> {
-        match self {
-            Self::Sparse(rows) => Ok(transpose_times(rows, y)),
-            Self::MatrixFree(map) => map.transpose_times(y),
-        }
-    }
-
-    /// Some rows, written out and laid end to end.
-    pub(super) fn dense_rows(&self, rows: impl IntoIterator<Item = usize>) -> Result<Vec<f64>> {
-        let (mut dense, mut unit) = (Vec::new(), vec![0.0; self.rows()]);
-        for row in rows {
-            unit[row] = 1.0;
-            dense.extend(self.apply_transpose(&unit)?);
-            unit[row] = 0.0;
-        }
-        Ok(dense)
-    }
-}
 
 impl Gaussian {
     /// This Gaussian given `rows` x = `values`, exactly. One value serves all rows.
@@ -114,17 +48,27 @@ impl Gaussian {
         let weighted: Vec<f64> = y.iter().zip(&weights).map(|(y, &w)| if w > 0.0 { w * y } else { 0.0 }).collect();
         let (system, shift) = self.options.runtime.run(|watch| {
             watch.begin("observing", 0);
-            let mut shift = design.apply_transpose(&weighted)?;
-            let mut description = Description { spectrum: None, ..self.conditioned_description() };
-            let shift_parts = description.rooted.as_ref().and_then(|_| self.parts_with(&shift));
-            if let Some(prior) = self.effective_shift(watch)? {
-                add(&mut shift, 1.0, &prior);
-            }
-            check_vectors("the shift that the observations give", &shift, self.size())?;
-            description.add_observations(design, weights, watch)?;
-            Ok((System::new(description, watch)?, Centre::Shift(Arc::new(shift), shift_parts)))
+            let (description, shift) = self.given_data(design, &weighted, weights, watch)?;
+            Ok((System::new(description, watch)?, shift))
         })?;
         Ok(Self::assemble(Arc::new(system), shift, self.options.clone(), Reuse::Nothing))
+    }
+
+    /// This Gaussian times exp Σ (pullᵢ ηᵢ − ½ weightᵢ ηᵢ²), with η = Bx and no weight negative.
+    pub(super) fn given_data(
+        &self,
+        design: Design,
+        pulls: &[f64],
+        weights: Vec<f64>,
+        watch: &Watch,
+    ) -> Result<(Description, Centre)> {
+        let mut shift = design.apply_transpose(pulls)?;
+        let mut description = Description { spectrum: None, ..self.conditioned_description() };
+        let parts = description.rooted.as_ref().and_then(|_| self.parts_with(&shift));
+        self.effective_shift(watch)?.inspect(|own| add(&mut shift, 1.0, own));
+        check_vectors("the shift that the observations give", &shift, self.size())?;
+        description.add_observations(design, weights, watch)?;
+        Ok((description, Centre::Shift(Arc::new(shift), parts)))
     }
 
     /// b, with no component along the null space, unless it is zero.
@@ -153,13 +97,13 @@ impl Description {
             check_vectors("the constraints' values", &values, count)?;
             let earlier = self.constraints.as_deref();
             let values = [earlier.map_or(&[][..], |earlier| &earlier.values), &values].concat();
-            let rows = stack(earlier.map(|earlier| &earlier.rows), Some(&rows)).unwrap_or(rows);
-            self.constraints = Some(Arc::new(Constraints { rows: without_zeros(rows), values }));
+            let rows = Csr::stack(earlier.map(|earlier| &earlier.rows), Some(&rows)).unwrap_or(rows);
+            self.constraints = Some(Arc::new(Constraints { rows: rows.without_zeros(), values }));
         }
         Ok(())
     }
 
-    pub(super) fn add_observations(&mut self, design: Design, weights: Vec<f64>, watch: &Watch) -> Result<()> {
+    fn add_observations(&mut self, design: Design, weights: Vec<f64>, watch: &Watch) -> Result<()> {
         let (n, count) = (self.precision.size, design.rows());
         let mut rows = match design {
             Design::Sparse(rows) => rows,
@@ -183,15 +127,15 @@ impl Description {
         let (mut short, mut long): (Vec<u32>, Vec<u32>) =
             observed.partition(|&row| rows.row_len(row as usize) <= SHORT);
         let present = rows.nnz() + self.precision.sparse().map_or(n, |matrix| matrix.nnz());
-        if fill(&pick_rows(&rows, &long)) <= MOST_FILL * present as f64 {
+        if fill(&rows.pick_rows(&long)) <= MOST_FILL * present as f64 {
             short.append(&mut long);
         }
         if !long.is_empty() {
-            let long = pick_rows(&rows, &long);
-            self.precision.low_rank = stack(self.precision.low_rank(), Some(&long)).map(Arc::new);
+            let long = rows.pick_rows(&long);
+            self.precision.low_rank = Csr::stack(self.precision.low_rank(), Some(&long)).map(Arc::new);
         }
         if !short.is_empty() {
-            self.add_sparse(&pick_rows(&rows, &short), watch)?;
+            self.add_sparse(&rows.pick_rows(&short), watch)?;
         }
         Ok(())
     }
@@ -202,10 +146,10 @@ impl Description {
         self.rooted = self.rooted.as_ref().map(|rooted| rooted.observing(rows));
         let columns = rows.transpose();
         // Mirror entries are sums of the same products in the same order, so they are equal.
-        let information = without_zeros(columns.multiply(rows));
+        let information = columns.multiply(rows).without_zeros();
         check_rows("the precision that the observations add", &information, rows.cols())?;
         let plus =
-            |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(without_zeros(matrix.add(1.0, &information, 1.0))));
+            |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(matrix.add(1.0, &information, 1.0).without_zeros()));
         self.preconditioner = self.preconditioner.as_ref().map(plus);
         let sum = self.precision.sparse().map(plus);
         self.precision.sparse = Some(sum.unwrap_or_else(|| Arc::new(Symmetric::trusted(information))));

@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use super::action::Action;
 use super::loaded::{Map, Rows};
-use super::precision::{add, dot};
-use super::rounding;
+
 use crate::backend::{Block, MOST_COLUMNS, Scratch};
 use crate::coarsen::Profile;
 use crate::noise::Noise;
 use crate::runtime::memory;
+use crate::sparse::vector::{dot, orthogonalise};
 use crate::sparse::{Csr, Order, Symmetric};
 use crate::splitting::{Cycle, Input, Operator, PassNoise};
 use crate::{Error, Result};
@@ -26,6 +26,8 @@ use crate::{Error, Result};
 /// A solve ends at this rᵀVr, which starts at about 1 or more.
 const SOLVED: f64 = 1e-3;
 const MOST_ITERATIONS: usize = 200;
+/// Each effect adds about as much to a cycle as the field itself.
+const MOST_EFFECTS: usize = 64;
 /// An effect is slow if its variance is this many times what one cycle gives it.
 const SLOW: f64 = 4.0;
 
@@ -48,38 +50,39 @@ impl Deflated {
     ) -> Result<Option<Self>> {
         let n = matrix.size();
         let effects: Vec<usize> = (0..n).filter(|&row| matrix.is_dense_row(row)).collect();
-        if !(2..=MOST_COLUMNS).contains(&effects.len()) || Profile::of(matrix).is_crossed() {
+        if !(2..=MOST_EFFECTS).contains(&effects.len()) || Profile::of(matrix).is_crossed() {
             return Ok(None);
         }
-        let mut directions = match slow_columns(&Action::plain(inner.clone()), matrix, &effects, order, scratch) {
-            Ok(Some(columns)) => columns,
-            // The survey says better what is wrong with the matrix.
-            Ok(None) | Err(Error::NotPositiveDefinite(_) | Error::Convergence(_)) => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        let mut images: Vec<f64> = Vec::new();
-        for done in 0..effects.len() {
-            let (earlier, rest) = directions.split_at_mut(done * n);
-            let x = &mut rest[..n];
-            // Little of x may be left, so a second pass removes the rounding of the first.
-            for _ in 0..2 {
-                for (direction, image) in earlier.chunks(n).zip(images.chunks(n)) {
-                    let overlap = dot(image, x);
-                    add(x, -overlap, direction);
-                }
+        memory::ensure_fits(96.0 * n as f64 * effects.len() as f64, "the fixed effects' slow modes")?;
+        let (action, mut columns, mut is_any_slow) = (Action::plain(inner.clone()), Vec::new(), false);
+        for effects in effects.chunks(MOST_COLUMNS) {
+            match solve_roughly(&action, matrix, effects, order, &mut columns, scratch) {
+                Ok(is_slow) => is_any_slow |= is_slow,
+                // The survey says better what is wrong with the matrix.
+                Err(Error::NotPositiveDefinite(_) | Error::Convergence(_)) => return Ok(None),
+                Err(error) => return Err(error),
             }
-            let is_accurate = tol * rounding::relative_energy(matrix, x) > f64::EPSILON;
+        }
+        if !is_any_slow {
+            return Ok(None);
+        }
+        let (mut directions, mut images) = (Vec::new(), Vec::new());
+        for mut x in columns {
+            // Little of x may be left, so a second pass removes the rounding of the first.
+            (0..2).for_each(|_| orthogonalise(&mut x, &directions, &images));
+            let is_accurate = tol * matrix.relative_energy(&x) > f64::EPSILON;
             if !is_accurate {
                 return Ok(None);
             }
-            let image = matrix.apply_extended(x);
-            let scale = dot(x, &image).sqrt().recip();
-            x.iter_mut().for_each(|value| *value *= scale);
-            images.extend(image.iter().map(|value| value * scale));
+            let mut image = matrix.apply_extended(&x);
+            let scale = dot(&x, &image).sqrt().recip();
+            x.iter_mut().chain(&mut image).for_each(|value| *value *= scale);
+            directions.push(x);
+            images.push(image);
         }
         let backend = &**scratch.backend();
-        let basis = Rows::new(backend, &Csr::from_dense(effects.len(), n, &directions)?, order)?;
-        let images = Csr::from_dense(effects.len(), n, &images)?.renumber(&Order::NATURAL, order);
+        let basis = Rows::new(backend, &Csr::from_dense(effects.len(), n, &directions.concat())?, order)?;
+        let images = Csr::from_dense(effects.len(), n, &images.concat())?.renumber(&Order::NATURAL, order);
         Ok(Some(Self { inner, basis, coordinates: Map::new(backend, images)? }))
     }
 
@@ -95,16 +98,16 @@ impl Deflated {
     }
 }
 
-/// Roughly the columns of A⁻¹ for `effects`, laid end to end, unless none is slow.
-fn slow_columns(
+/// Adds roughly the columns of A⁻¹ for `effects` to `solutions`, and tells whether any of them is slow.
+fn solve_roughly(
     action: &Action,
     matrix: &Symmetric,
     effects: &[usize],
     order: &Order,
+    solutions: &mut Vec<Vec<f64>>,
     scratch: &Scratch,
-) -> Result<Option<Vec<f64>>> {
+) -> Result<bool> {
     let (n, count) = (matrix.size(), effects.len());
-    memory::ensure_fits(96.0 * n as f64 * count as f64, "the fixed effects' slow modes")?;
     let mut columns = memory::zeroed::<f64>(n * count);
     for (column, &row) in columns.chunks_mut(n).zip(effects) {
         column[row] = matrix.diagonal()[row].sqrt();
@@ -115,11 +118,8 @@ fn slow_columns(
     while cg.iterations < MOST_ITERATIONS && (0..count).any(|column| cg.rz[column] > SOLVED) {
         action.advance(&mut cg, scratch)?;
     }
-    if (0..count).all(|column| cg.energy[column] < SLOW * after_one_cycle[column]) {
-        return Ok(None);
-    }
-    cg.solution().download(0, &mut columns, order, None);
-    Ok(Some(columns))
+    solutions.extend((0..count).map(|column| cg.solution().column(column, order)));
+    Ok((0..count).any(|column| cg.energy[column] >= SLOW * after_one_cycle[column]))
 }
 
 impl Cycle for Deflated {

@@ -3,19 +3,21 @@
 use std::f64::consts::TAU;
 
 use super::builder::{Centre, check_vectors};
-use super::engine::Reuse;
-use super::precision::{add, dot};
+use super::reuse::Reuse;
 use super::route::Route;
-use super::subspace::largest;
 use super::system::System;
-use super::{Gaussian, Method, Options, cost, quadrature};
+use super::{Gaussian, Method, Options, Prepared, cost, quadrature};
 use crate::factor;
+use crate::runtime::{Watch, tasks};
+use crate::sparse::vector::{add, dot};
 use crate::{Error, Result};
 
 /// What a factor may cost in place of quadrature, in the cost model's units for each entry of the precision.
 const FACTOR_BUDGET: f64 = 2_000.0;
 /// A factor that costs less than this is always worth its exactness.
 const TRIFLE: f64 = 2e7;
+/// The entries of points that one thread takes at a time.
+const TASK_ENTRIES: usize = 4096;
 /// A point is on a constraint if it meets it to this share of its terms.
 const ON_CONSTRAINT: f64 = 1e-7;
 
@@ -51,28 +53,36 @@ impl Gaussian {
         check_vectors("x", x, self.size())?;
         let constant = (self.logdet()?.value - self.dimension() as f64 * TAU.ln()) / 2.0;
         self.run(|prepared, watch| {
-            let density = |x: &[f64]| {
-                watch.check()?;
-                if !self.meets_constraints(x) {
-                    return Ok(f64::NEG_INFINITY);
-                }
-                let mut centred = x.to_vec();
-                add(&mut centred, -1.0, &prepared.mean);
-                self.system.removed().inspect(|removed| removed.project(&mut centred));
-                Ok(constant - dot(&centred, &self.precision().apply(&centred)?) / 2.0)
-            };
-            x.chunks(self.size()).map(density).collect()
+            let mut densities = self.energies(prepared, x, watch)?;
+            let given = self.system.description.constraints.as_deref();
+            for (density, x) in densities.iter_mut().zip(x.chunks(self.size())) {
+                let is_off = given.is_some_and(|given| given.first_unmet(x, ON_CONSTRAINT).is_some());
+                *density = if is_off { f64::NEG_INFINITY } else { constant - *density / 2.0 };
+            }
+            Ok(densities)
         })
     }
 
-    fn meets_constraints(&self, x: &[f64]) -> bool {
-        self.constraints().is_none_or(|(rows, values)| {
-            let floor = 1e-3 * largest(x);
-            rows.apply_extended(x).iter().zip(values).enumerate().all(|(row, (found, wanted))| {
-                let terms: f64 = rows.entries(row).map(|(at, entry)| entry.abs() * (x[at].abs() + floor)).sum();
-                (found - wanted).abs() <= ON_CONSTRAINT * terms
+    /// dᵀAd for each vector's difference d from the mean, within the subspace.
+    fn energies(&self, prepared: &Prepared, x: &[f64], watch: &Watch) -> Result<Vec<f64>> {
+        let (n, precision) = (self.size(), self.precision());
+        let plain = precision.matrix().ok();
+        let energy = |x: &[f64]| {
+            watch.check()?;
+            let mut centred = x.to_vec();
+            add(&mut centred, -1.0, &prepared.mean);
+            self.system.removed().inspect(|removed| removed.project(&mut centred));
+            Ok(match plain {
+                Some(matrix) => matrix.energy(&centred),
+                None => dot(&centred, &precision.apply(&centred)?),
             })
-        })
+        };
+        if self.calls_back() {
+            return x.chunks(n).map(energy).collect();
+        }
+        let group = |x: &[f64]| x.chunks(n).map(energy).collect::<Result<Vec<_>>>();
+        let groups = tasks::map(x.chunks(n * TASK_ENTRIES.div_ceil(n)).collect(), group);
+        Ok(groups.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn exact_logdet(&self) -> Result<Option<f64>> {

@@ -1,127 +1,31 @@
-//! A route together with its plan: all that is frozen before the first draw.
+//! A route together with its plan: how it is set up, and how it draws.
 
 use std::sync::Arc;
 
-use super::route::{Analysis, Route};
+use super::reuse::Reuse;
+use super::route::Route;
+use super::solve::Solved;
 use super::survey::{Finding, Survey};
 use super::system::System;
-use super::{Gaussian, Method, Options, choice, cost, matrix_free, rounding, scheme};
+use super::{Method, Options, Plan, Precision, choice, cost, matrix_free, rounding, scheme};
 use crate::backend::{Block, Lease, Scratch};
 use crate::error::require;
-use crate::iterate::{Chebyshev, Langevin};
+
 use crate::noise::Noise;
 use crate::runtime::Watch;
-use crate::sparse::Symmetric;
 
 use crate::{Error, Result};
 
 /// A reused hierarchy is given up once it takes this many times the cycles that it took when new.
 const STALE: usize = 2;
 
-/// What fixes draw number i, beside the seed and the Gaussian itself.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Plan {
-    /// The method, which is never `Auto`.
-    pub method: Method,
-    /// Bounds on the spectrum of VA. For a cycle the upper is 1.
-    pub spectrum: (f64, f64),
-    /// The cycles, or Langevin steps, of a draw.
-    pub cycles: usize,
-    /// The plain steps that a draw takes in place of those, for a splitting that cannot be accelerated.
-    pub sweeps: Option<usize>,
-    /// The relative error in a variance that rounding may cause.
-    pub rounding: f64,
-    /// Identifies the cycle for which the bounds were found.
-    pub fingerprint: u64,
-    /// The earlier precision whose analysis was reused, if one was.
-    pub analysed: Option<Arc<Symmetric>>,
-}
-
-impl Plan {
-    /// The largest share by which stopping after these cycles changes any variance.
-    pub fn truncation(&self) -> f64 {
-        if self.method == Method::Langevin { self.langevin().truncation() } else { self.chebyshev().truncation() }
-    }
-
-    /// The run that makes a draw, for any method but Langevin.
-    pub fn chebyshev(&self) -> Chebyshev {
-        Chebyshev { lower: self.spectrum.0, cycles: self.cycles }
-    }
-
-    fn langevin(&self) -> Langevin {
-        Langevin { lower: self.spectrum.0, upper: self.spectrum.1, steps: self.cycles }
-    }
-
-    pub(super) fn checked(self, size: usize) -> Result<Self> {
-        let (lower, upper) = self.spectrum;
-        let sound = self.method != Method::Auto
-            && (lower > 0.0 && lower <= upper && upper.is_finite() && self.cycles > 0 && self.sweeps != Some(0))
-            && (upper == 1.0 || self.method == Method::Langevin)
-            && self.analysed.as_ref().is_none_or(|matrix| matrix.size() == size);
-        require!(sound, "the plan is damaged");
-        Ok(self)
-    }
-}
-
-/// Earlier work that a Gaussian's set-up starts from.
-#[derive(Clone)]
-pub(super) enum Reuse {
-    Nothing,
-    /// Only the centre differs.
-    Engine(Arc<Engine>),
-    /// The precision differs, on the pattern of `analysed`, whose draws took `cycles`.
-    Analysis {
-        analysis: Analysis,
-        analysed: Arc<Symmetric>,
-        cycles: usize,
-    },
-    /// The Gaussian was set up in another process.
-    Plan(Plan),
-}
-
-impl Reuse {
-    pub fn from_parent(parent: &Gaussian, system: &Arc<System>, options: &Options) -> Result<Self> {
-        let old = &parent.options;
-        if options.method != old.method
-            || options.scheme() != old.scheme()
-            || options.backend.name() != old.backend.name()
-        {
-            return Ok(Self::Nothing);
-        }
-        let is_same =
-            Arc::ptr_eq(system, &parent.system) && (options.tol, options.max_cycles) == (old.tol, old.max_cycles);
-        let has_no_analysis = matches!(options.method, Method::Langevin | Method::Splitting) || parent.root().is_some();
-        if !is_same && (has_no_analysis || parent.system.is_matrix_free() || system.is_matrix_free()) {
-            return Ok(Self::Nothing);
-        }
-        // Preparing the parent first keeps the child's plan from depending on whether the parent was used.
-        let engine = match parent.prepared() {
-            Ok(prepared) => &prepared.engine,
-            Err(Error::Interrupted) => return Err(Error::Interrupted),
-            Err(_) => return Ok(Self::Nothing),
-        };
-        if is_same {
-            return Ok(Self::Engine(engine.clone()));
-        }
-        let analysed = engine.plan.analysed.as_ref().unwrap_or(&parent.system.matrix).clone();
-        // Conditioning needs a cycle that mixes no components, and an old P would join those that have come apart.
-        let keeps_apart = || {
-            let is_conditioned_multigrid = engine.route.method == Method::Multigrid && system.rows.is_some();
-            !is_conditioned_multigrid || system.components().1 == analysed.components().1
-        };
-        let fits = || options.runtime.run(|_| Ok(system.fits_pattern_of(&analysed) && keeps_apart()));
-        Ok(match engine.route.analysis.clone() {
-            Some(analysis) if fits()? => Self::Analysis { analysis, analysed, cycles: engine.fresh_cycles },
-            _ => Self::Nothing,
-        })
-    }
-}
-
 pub(super) struct Engine {
     pub route: Route,
     pub plan: Plan,
+    /// The system's, for refining solutions.
+    pub precision: Precision,
     /// The cycles that a draw took when the route's analysis was made.
-    fresh_cycles: usize,
+    pub fresh_cycles: usize,
 }
 
 /// An engine, and the mean if a shift was given.
@@ -203,7 +107,7 @@ impl Engine {
         if route.fingerprint(backend) != plan.fingerprint || shift.is_some() {
             return Self::certify_at_any_cost(route, matrix, shift, options, watch);
         }
-        Ok((Self { route, plan: plan.clone(), fresh_cycles: plan.cycles }, None))
+        Ok((Self { route, plan: plan.clone(), precision: matrix.precision.clone(), fresh_cycles: plan.cycles }, None))
     }
 
     /// The engine of a builder's root or of Langevin steps, where one of those serves.
@@ -219,7 +123,7 @@ impl Engine {
         let engine = if let Some(root) = root.map(|root| root.load(options, watch)).transpose()?.flatten() {
             let route = Route::of_root(&root, system, &scratch)?;
             let rounding = root.error + route.action.rounding();
-            Self::new(route, (1.0, 1.0), 1, rounding, options)
+            Self::new(route, system, (1.0, 1.0), 1, rounding, options)
         } else if options.method == Method::Langevin || system.is_matrix_free() {
             let (route, diagonal) = matrix_free::route(system, options, &scratch)?;
             let (run, rounding) = match earlier.filter(|plan| plan.fingerprint == route.fingerprint(&*options.backend))
@@ -227,7 +131,7 @@ impl Engine {
                 Some(plan) => (plan.langevin(), plan.rounding),
                 None => matrix_free::survey((&route, &diagonal), system, options, &scratch)?,
             };
-            Self::new(route, (run.lower, run.upper), run.steps, rounding, options)
+            Self::new(route, system, (run.lower, run.upper), run.steps, rounding, options)
         } else {
             return Ok(None);
         };
@@ -236,10 +140,17 @@ impl Engine {
         Ok(Some((engine, mean)))
     }
 
-    fn new(route: Route, spectrum: (f64, f64), cycles: usize, rounding: f64, options: &Options) -> Self {
+    fn new(
+        route: Route,
+        system: &System,
+        spectrum: (f64, f64),
+        cycles: usize,
+        rounding: f64,
+        options: &Options,
+    ) -> Self {
         let fingerprint = route.fingerprint(&*options.backend);
         let plan = Plan { method: route.method, spectrum, cycles, sweeps: None, rounding, fingerprint, analysed: None };
-        Self { route, plan, fresh_cycles: cycles }
+        Self { route, plan, precision: system.precision.clone(), fresh_cycles: cycles }
     }
 
     fn certify_at_any_cost(
@@ -265,14 +176,18 @@ impl Engine {
         watch: &Watch,
     ) -> Result<Attempt> {
         let scratch = Scratch::new(&options.backend, watch);
-        let (run, rounding, mean) = match Survey::new(&route, matrix, shift, options, &scratch)?.conclude(budget)? {
+        let survey = Survey { route: &route, matrix, options, scratch: &scratch };
+        let (run, rounding, mean) = match survey.conduct(shift, budget)? {
             Finding::Bound { run, rounding, mean } => (run, rounding, mean),
             Finding::Dearer(cost) => return Ok(Attempt::Dearer(cost)),
         };
-        let mut engine = Self::new(route, (run.lower, 1.0), run.cycles, rounding, options);
+        let mut engine = Self::new(route, matrix, (run.lower, 1.0), run.cycles, rounding, options);
         if let Some(splitting) = &engine.route.sweeps {
             engine.plan.sweeps = Some(scheme::count_sweeps(&engine, &**splitting, options, &scratch)?);
         }
+        let refined =
+            |(shift, Solved { mut x, norm })| engine.refine(shift, &mut x, norm, options.tol, &scratch).map(|()| x);
+        let mean = shift.zip(mean).map(refined).transpose()?;
         Ok(Attempt::Ready((engine, mean)))
     }
 

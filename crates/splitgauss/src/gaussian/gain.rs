@@ -13,13 +13,13 @@
 use std::sync::Arc;
 
 use super::loaded::{Map, Rows, precondition_vectors, weights};
-use super::precision::probe;
-use super::rounding;
-use super::subspace::{Groups, Span, Touch, pick_rows};
+
+use super::subspace::{Groups, Span, Touch};
 use super::system::System;
 use crate::backend::{Block, Lease, Scratch, Triangular};
 use crate::factor::{Factor, Symbolic};
 use crate::noise::Noise;
+use crate::noise::probe;
 use crate::runtime::memory;
 use crate::sparse::{Csr, Order, Symmetric};
 use crate::splitting::Preconditioner;
@@ -81,7 +81,7 @@ impl Gain {
         let duals = touch.zip(system.null.as_ref()).map(|(touch, null)| duals(touch, null, count));
         let mut combinations = Csr::selection(&others, count);
         if let Some(duals) = &duals {
-            combinations = combinations.add(1.0, &pick_rows(rows, &others).multiply(&duals.transpose()), -1.0);
+            combinations = combinations.add(1.0, &rows.pick_rows(&others).multiply(&duals.transpose()), -1.0);
         }
         let blind = (!others.is_empty()).then(|| Blind::new(system, rows, &combinations, &variances, inner, scratch));
         Ok(Self {
@@ -219,10 +219,10 @@ impl Blind {
         let order = Order::new(picks.to_vec());
         let responses = responses.map(|responses| Map::new(backend, responses.renumber(inner.order, &order)));
         Ok(Self {
-            rows: pick_rows(&rows, picks),
+            rows: rows.pick_rows(picks),
             rounding: loss(&covariance, &factor, &order),
             is_stiff: (0..rows.rows()).any(is_stiff),
-            combinations: Rows::new(backend, &pick_rows(combinations, picks), &Order::NATURAL)?,
+            combinations: Rows::new(backend, &combinations.pick_rows(picks), &Order::NATURAL)?,
             triangle: backend.triangle(factor.clone())?,
             responses: responses.transpose()?,
             factor,
@@ -285,5 +285,5 @@ fn loss(matrix: &Symmetric, factor: &Factor, order: &Order) -> f64 {
         factor.solve_lower(&mut x, 1);
         factor.solve_transpose(&mut x, 1);
     }
-    f64::EPSILON / rounding::relative_energy(matrix, &matrix.map_rows(|row| x[order.position(row)])).abs()
+    f64::EPSILON / matrix.relative_energy(&matrix.map_rows(|row| x[order.position(row)])).abs()
 }

@@ -6,15 +6,16 @@
 use std::sync::Arc;
 
 use super::builder::Centre;
-use super::engine::{Engine, Reuse};
-use super::precision::{add, check_rows, dot, transpose_times};
-use super::subspace::stack;
+use super::engine::Engine;
+use super::precision::check_rows;
+use super::reuse::Reuse;
 use super::system::{Description, System};
 use super::{Gaussian, Method, Options, rounding};
 use crate::backend::Scratch;
 use crate::noise::Noise;
 use crate::runtime::{Watch, memory};
 use crate::sparse::Csr;
+use crate::sparse::vector::{add, dot};
 use crate::{Error, Result};
 
 /// Any number near 1 that changes the low bits of what it multiplies.
@@ -29,7 +30,7 @@ pub(super) struct Rooted {
 impl Rooted {
     /// The same with more rows.
     pub fn observing(&self, rows: &Csr) -> Arc<Self> {
-        let observed = stack(Some(&self.observed), Some(rows)).unwrap_or_else(|| rows.clone());
+        let observed = Csr::stack(Some(&self.observed), Some(rows)).unwrap_or_else(|| rows.clone());
         Arc::new(Self { prior: self.prior.clone(), observed })
     }
 }
@@ -80,7 +81,7 @@ impl Gaussian {
     fn information_times(&self, x: &[f64]) -> Vec<f64> {
         let (own, mut sum) = (&self.system.description, memory::zeroed(x.len()));
         for rows in own.rooted.iter().map(|rooted| &rooted.observed).chain(own.precision.low_rank()) {
-            add(&mut sum, 1.0, &transpose_times(rows, &rows.apply(x)));
+            add(&mut sum, 1.0, &rows.apply_transpose(&rows.apply(x)));
         }
         sum
     }
@@ -100,7 +101,7 @@ impl Gaussian {
         let Some(Rooted { prior, observed }) = own.rooted.as_deref().filter(|_| !self.system.is_matrix_free()) else {
             return Ok(None);
         };
-        let low_rank = stack(Some(observed), own.precision.low_rank()).filter(|rows| rows.rows() > 0);
+        let low_rank = Csr::stack(Some(observed), own.precision.low_rank()).filter(|rows| rows.rows() > 0);
         let mut description = Description { constraints: own.constraints.clone(), ..prior.clone() };
         description.precision.low_rank = low_rank.map(Arc::new);
         System::new(description, watch).map(Some)

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::precision::{MatrixFree, Precision, add};
 use super::subspace::Span;
+use super::{MatrixFree, Precision};
 use crate::Result;
 use crate::backend::{Backend, Block, Lease, Matrix, Scalars, Scratch, Triangular};
 use crate::noise::Noise;
 use crate::runtime::memory;
+use crate::sparse::vector::add;
 use crate::sparse::{Csr, Order};
-use crate::splitting::{Operator, Preconditioner};
+use crate::splitting::{Operator, Preconditioner, Reordered};
 
 /// What projection leaves of a column is rounding, if it is under this share of the column.
 const ROUNDING: f64 = 8.0 * f64::EPSILON;
@@ -94,7 +95,7 @@ impl Projector {
 
 /// Products with a whole precision.
 pub(super) struct Sum {
-    sparse: Option<Box<dyn Matrix>>,
+    sparse: Option<Reordered>,
     low_rank: Option<Rows>,
     matrix_free: Vec<MatrixFree>,
     order: Order,
@@ -103,7 +104,7 @@ pub(super) struct Sum {
 impl Sum {
     pub fn new(backend: &dyn Backend, precision: &Precision, order: &Order) -> Result<Self> {
         Ok(Self {
-            sparse: precision.sparse().map(|matrix| backend.matrix(order.permute(matrix))).transpose()?,
+            sparse: precision.sparse().map(|matrix| Reordered::new(matrix, order)),
             low_rank: precision.low_rank().map(|rows| Rows::new(backend, rows, order)).transpose()?,
             matrix_free: precision.matrix_free.clone(),
             order: order.clone(),
@@ -136,7 +137,7 @@ impl Operator for Sum {
         match &self.sparse {
             None => self.apply_matrix_free(x, y)?,
             Some(matrix) => {
-                Matrix::apply(&**matrix, x, y);
+                matrix.apply(x, y, scratch)?;
                 if !self.matrix_free.is_empty() {
                     let mut rest = scratch.like(y)?;
                     self.apply_matrix_free(x, &mut rest)?;

@@ -6,15 +6,18 @@ use std::sync::Arc;
 
 use super::action::Action;
 use super::loaded::{Diagonal, weights};
-use super::precision::{MatrixFree, add, dot, probe};
-use super::route::{Route, single_level};
+
+use super::route::Route;
 use super::subspace::Groups;
 use super::system::System;
-use super::{Method, Options, rounding, slack};
+use super::{MatrixFree, Method, Options, rounding, slack};
 use crate::backend::Scratch;
 use crate::error::require;
-use crate::iterate::{Lanczos, Langevin};
+use crate::iterate::Langevin;
+use crate::noise::probe;
+use crate::sparse::vector::{add, dot};
 use crate::sparse::{Csr, Order, Symmetric};
+use crate::splitting::{LevelSize, Preconditioner};
 use crate::{Error, Result};
 
 /// The probe misses an end of the spectrum with a probability under this.
@@ -36,8 +39,8 @@ pub(super) fn route(system: &System, options: &Options, scratch: &Scratch) -> Re
     );
     let (backend, matrix) = (&*options.backend, stand_in(system)?);
     let (order, levels, bare) = if matrix.nnz() == matrix.size() {
-        let diagonal: Arc<dyn crate::splitting::Preconditioner> = Arc::new(Diagonal::new(backend, matrix.diagonal())?);
-        (Order::NATURAL, vec![single_level(&matrix, system.nnz())], diagonal)
+        let diagonal: Arc<dyn Preconditioner> = Arc::new(Diagonal::new(backend, matrix.diagonal())?);
+        (Order::NATURAL, vec![LevelSize::alone(matrix.size(), system.nnz())], diagonal)
     } else {
         let is_chosen = matches!(options.method, Method::Cholesky | Method::Ssor);
         let method = if is_chosen { options.method } else { Method::Multigrid };
@@ -69,7 +72,7 @@ pub(super) fn stand_in(system: &System) -> Result<Arc<Symmetric>> {
     }
     let base = given.or(precision.sparse.clone()).unwrap_or_else(|| diagonal(&vec![0.0; n]));
     // V must exist even on a component that no term reaches.
-    Ok(slack::definite(&slack::plus_diagonal(&base, &extra)))
+    Ok(slack::definite(&base.plus_diagonal(&extra)))
 }
 
 fn estimate_diagonal(term: &MatrixFree, n: usize) -> Result<Vec<f64>> {
@@ -120,7 +123,7 @@ fn bound(route: &Route, diagonal: &[f64], system: &System, options: &Options, sc
             action.advance(&mut cg, scratch)?;
         }
         let steps = &cg.lanczos[0];
-        let ritz = (steps.largest_with(f64::NEG_INFINITY, f64::MAX), smallest_with(steps, f64::NEG_INFINITY));
+        let ritz = (steps.largest_with(f64::NEG_INFINITY, f64::MAX), steps.smallest_with(f64::NEG_INFINITY));
         let floor = (cg.residual().weighted_dot(cg.residual(), Some(&inverse))[0].sqrt() / MISS).ln();
         if let Some((lower, upper)) = given {
             require!(
@@ -139,31 +142,11 @@ fn bound(route: &Route, diagonal: &[f64], system: &System, options: &Options, sc
         {
             return Err(too_slow(least, options));
         }
-        let (lower, upper) = (steps.largest_with(floor, ritz.0), smallest_with(steps, floor));
+        let (lower, upper) = (steps.largest_with(floor, ritz.0), steps.smallest_with(floor));
         if lower * ritz.1 >= (1.0 - slack) * ritz.0 * upper {
             return Ok((lower, upper));
         }
     }
-}
-
-/// The smallest t past every Ritz value with log |R(t)| ≥ `floor`.
-fn smallest_with(lanczos: &Lanczos, floor: f64) -> f64 {
-    let holds = |t: f64| {
-        // Past every Ritz value, each step changes the polynomial's sign.
-        let (mut log, mut carried) = (0.0, 0.0);
-        lanczos.steps.iter().all(|&(alpha, beta)| {
-            let direction = 1.0 + beta * carried;
-            let ratio = 1.0 - alpha * t * direction;
-            (carried, log) = (direction / ratio, log + (-ratio).ln());
-            ratio < 0.0
-        }) && log >= floor
-    };
-    let (mut low, mut high) = (0, f64::MAX.to_bits());
-    while high - low > 1 << 20 {
-        let middle = low + (high - low) / 2;
-        if holds(f64::from_bits(middle)) { high = middle } else { low = middle }
-    }
-    f64::from_bits(high)
 }
 
 fn too_slow(run: Langevin, options: &Options) -> Error {

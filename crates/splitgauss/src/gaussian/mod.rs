@@ -8,18 +8,22 @@ mod condition;
 mod cost;
 mod deflation;
 mod density;
+mod design;
 mod draws;
 mod engine;
 mod gain;
 mod kriging;
+mod linear_map;
 mod loaded;
 mod matrix_free;
 mod null_space;
 mod options;
 mod parts;
+mod plan;
 mod precision;
 mod quadrature;
 mod report;
+mod reuse;
 mod root;
 mod rounding;
 mod route;
@@ -35,16 +39,16 @@ mod tilt;
 use std::sync::Arc;
 
 pub use builder::Builder;
-pub use condition::Design;
 pub use density::Estimate;
-pub use engine::Plan;
+pub use design::Design;
 pub use kriging::ShiftParts;
+pub use linear_map::{LinearMap, MatrixFree};
 pub use loaded::Projector;
 pub use null_space::NullSpace;
 pub use options::{Method, Options};
 pub use parts::Parts;
-pub use precision::{LinearMap, MatrixFree, Precision, Terms};
-pub(crate) use precision::{add, dot, transpose_times};
+pub use plan::Plan;
+pub use precision::{Precision, Terms};
 pub use report::Report;
 pub use root::{LoadedRoot, Root};
 pub(crate) use rounding::check_root;
@@ -54,9 +58,11 @@ pub(crate) use tilt::Tilt;
 use crate::backend::Scratch;
 use crate::runtime::{Lazy, Watch, memory};
 use crate::sparse::Csr;
+use crate::sparse::vector::add;
 use crate::{Error, Result};
 use builder::Centre;
-use engine::{Engine, Reuse};
+use engine::Engine;
+use reuse::Reuse;
 use system::System;
 
 /// The Gaussian with density ∝ exp(−½ xᵀAx + bᵀx), for a positive definite precision A.
@@ -111,7 +117,7 @@ impl Gaussian {
         size: usize,
         product: impl Fn(&[f64], &mut [f64]) -> Result<()> + Send + Sync + 'static,
     ) -> Builder {
-        Self::builder(Arc::new(precision::Closure(size, product)) as Arc<dyn LinearMap>)
+        Self::builder(Arc::new(linear_map::Closure(size, product)) as Arc<dyn LinearMap>)
     }
 
     /// Starts to describe a Gaussian like this one. What is not changed is shared, and a new

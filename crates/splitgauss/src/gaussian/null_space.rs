@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::precision::{Precision, check_rows, probe, transpose_times};
-use super::subspace::{Span, Touch, UNTOUCHED, largest, map_values, without_zeros};
+use super::precision::{Precision, check_rows};
+use super::subspace::{Span, Touch, UNTOUCHED};
 use crate::error::require;
+use crate::noise::probe;
 use crate::runtime::Watch;
 use crate::sparse::Csr;
+use crate::sparse::vector::largest;
 use crate::{Error, Result};
 
 /// The null space of an intrinsic precision.
@@ -60,7 +62,7 @@ fn components(precision: &Precision) -> Result<Csr> {
             matrix.row(row).1.iter().sum::<f64>()
         );
     }
-    Ok(super::subspace::pick_rows(&Csr::selection(&labels, count).transpose(), &flat))
+    Ok(Csr::selection(&labels, count).transpose().pick_rows(&flat))
 }
 
 /// What the precision, its low-rank part aside, leaves of `null`. If that is all of it, this is `null` itself.
@@ -87,7 +89,7 @@ pub(super) fn untouched_by_map(
     watch: &Watch,
 ) -> Result<NullRows> {
     untouched(null, watch, |basis| {
-        let mixed = transpose_times(basis, &probe(basis.rows(), 0));
+        let mixed = basis.apply_transpose(&probe(basis.rows(), 0));
         // The image of a rough vector shows how large an image is without cancellation.
         let gain = largest(&map(&probe(basis.cols(), 1))?);
         if largest(&map(&mixed)?) <= UNTOUCHED * gain * largest(&mixed) {
@@ -99,13 +101,13 @@ pub(super) fn untouched_by_map(
             watch.check()?;
             let mut unit = vec![0.0; basis.rows()];
             unit[vector] = 1.0;
-            let image = map(&transpose_times(basis, &unit))?;
+            let image = map(&basis.apply_transpose(&unit))?;
             let seen = image.iter().enumerate().filter(|entry| entry.1.abs() > f64::EPSILON * sizes[vector]);
             entries.extend(seen.map(|(row, &value)| (vector, row, value)));
             rows = image.len();
         }
         let images = Csr::from_entries((basis.rows(), rows), entries)?;
-        let sizes = map_values(&images, |vector, _| sizes[vector]).transpose();
+        let sizes = images.map_values(|vector, _| sizes[vector]).transpose();
         Touch::of_products(images.transpose(), &sizes, |_| 0, watch).map(Some)
     })
 }
@@ -117,7 +119,7 @@ fn untouched(null: &NullRows, watch: &Watch, touch: impl FnOnce(&Csr) -> Result<
     Ok(match touch(&span.rows)?.filter(|touch| !touch.pivots.is_empty()) {
         None => null.clone(),
         Some(touch) => {
-            (touch.untouched.rows() > 0).then(|| Arc::new(without_zeros(touch.untouched.multiply(&span.rows))))
+            (touch.untouched.rows() > 0).then(|| Arc::new(touch.untouched.multiply(&span.rows).without_zeros()))
         }
     })
 }

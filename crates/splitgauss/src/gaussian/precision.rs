@@ -1,118 +1,19 @@
 //! A precision is a sum: a sparse matrix, a low-rank part UᵀU, and terms known only by their products.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::{LinearMap, MatrixFree};
 use crate::error::require;
-use crate::noise::{Noise, Stream};
+
 use crate::runtime::memory;
-use crate::runtime::simd::InstructionSet;
+
+use crate::sparse::vector::add;
 use crate::sparse::{Csr, Symmetric, Triangle};
 use crate::{Error, Result};
 
-/// xᵀAy and yᵀAx may differ by this share of their typical size: rounding, not a modelling error.
-const ASYMMETRY: f64 = 1e-9;
 /// Up to this many unknowns, a dense precision is small enough to hand out.
 const MOST_WRITTEN_OUT: usize = 2048;
-/// Probes are fixed, so that set-up depends on the Gaussian alone.
-const PROBE_KEY: u64 = 0x6f70_6572_6174_6f72;
-
-/// A matrix known only by its products. Each call takes one or more vectors, laid end to end.
-pub trait LinearMap: Any + Send + Sync {
-    /// Rows and columns.
-    fn shape(&self) -> (usize, usize);
-
-    /// `y` ← M `x`.
-    fn apply(&self, x: &[f64], y: &mut [f64]) -> Result<()>;
-
-    /// `x` ← Mᵀ `y`.
-    fn apply_transpose(&self, y: &[f64], x: &mut [f64]) -> Result<()>;
-}
-
-impl dyn LinearMap {
-    /// M `x`, checked to be finite.
-    pub(super) fn times(&self, x: &[f64]) -> Result<Vec<f64>> {
-        let (rows, cols) = self.shape();
-        let mut y = memory::zeroed(x.len() / cols * rows);
-        self.apply(x, &mut y).and_then(|()| check_finite(&y, rows)).map(|()| y)
-    }
-
-    /// Mᵀ `y`, checked to be finite.
-    pub(super) fn transpose_times(&self, y: &[f64]) -> Result<Vec<f64>> {
-        let (rows, cols) = self.shape();
-        let mut x = memory::zeroed(y.len() / rows * cols);
-        self.apply_transpose(y, &mut x).and_then(|()| check_finite(&x, cols)).map(|()| x)
-    }
-}
-
-fn check_finite(product: &[f64], length: usize) -> Result<()> {
-    if !product.iter().fold(true, |all, value| all & value.is_finite())
-        && let Some(at) = product.iter().position(|value| !value.is_finite())
-    {
-        require!(false, "entry {} of an operator's product is {}, counting from 0", at % length, product[at]);
-    }
-    Ok(())
-}
-
-/// A symmetric matrix given by a function of one vector.
-pub(super) struct Closure<F>(pub usize, pub F);
-
-impl<F: Fn(&[f64], &mut [f64]) -> Result<()> + Send + Sync + 'static> LinearMap for Closure<F> {
-    fn shape(&self) -> (usize, usize) {
-        (self.0, self.0)
-    }
-
-    fn apply(&self, x: &[f64], y: &mut [f64]) -> Result<()> {
-        x.chunks(self.0).zip(y.chunks_mut(self.0)).try_for_each(|(x, y)| self.1(x, y))
-    }
-
-    fn apply_transpose(&self, y: &[f64], x: &mut [f64]) -> Result<()> {
-        self.apply(y, x)
-    }
-}
-
-/// A term of a precision that is known only by its products.
-#[derive(Clone)]
-pub struct MatrixFree {
-    /// M.
-    pub map: Arc<dyn LinearMap>,
-    /// The term is Mᵀ diag(`weights`) M, or with none, M itself.
-    pub weights: Option<Arc<Vec<f64>>>,
-}
-
-impl MatrixFree {
-    pub(super) fn apply(&self, x: &[f64]) -> Result<Vec<f64>> {
-        let mut image = self.map.times(x)?;
-        let Some(weights) = &self.weights else {
-            return Ok(image);
-        };
-        image.iter_mut().zip(weights.iter().cycle()).for_each(|(value, weight)| *value *= weight);
-        self.map.transpose_times(&image)
-    }
-
-    pub(super) fn check(&self, n: usize) -> Result<()> {
-        let ((rows, cols), wanted) = (self.map.shape(), self.weights.as_ref().map_or(n, |weights| weights.len()));
-        require!(rows == wanted && cols == n, "the operator is {rows} x {cols}, and must be {wanted} x {n}");
-        let probes = probe(2 * n, 0);
-        let images = self.apply(&probes)?;
-        let ((x, y), (ax, ay)) = (probes.split_at(n), images.split_at(n));
-        let size = images.iter().fold(0.0, |most: f64, value| most.max(value.abs())).max(f64::MIN_POSITIVE);
-        let gap: f64 = (0..n).map(|i| x[i] * (ay[i] / size) - y[i] * (ax[i] / size)).sum();
-        let typical = images.iter().map(|value| (value / size).powi(2)).sum::<f64>().sqrt();
-        let fault = match self.weights {
-            None => "the operator is not symmetric",
-            Some(_) => "the design's transposed product (rmatvec) is not the transpose of its product",
-        };
-        require!(
-            gap.abs() <= ASYMMETRY * typical,
-            "{fault}: for random x and y, x'Ay and y'Ax differ by {:.1e} of their typical size. Products must be \
-             computed in double precision",
-            gap.abs() / typical
-        );
-        Ok(())
-    }
-}
 
 /// A precision as it is given, before any check.
 #[derive(Clone, Default)]
@@ -213,7 +114,7 @@ impl Precision {
                 add(sum, 1.0, &matrix.apply_extended(x));
             }
             if let Some(rows) = &self.low_rank {
-                add(sum, 1.0, &transpose_times(rows, &rows.apply(x)));
+                add(sum, 1.0, &rows.apply_transpose(&rows.apply(x)));
             }
         }
         self.matrix_free.iter().try_for_each(|term| term.apply(x).map(|image| add(&mut sum, 1.0, &image)))?;
@@ -245,29 +146,4 @@ pub(super) fn check_rows(name: &str, rows: &Csr, n: usize) -> Result<()> {
         require!(false, "entry ({i}, {j}) of {name} is {value}, counting from 0");
     }
     Ok(())
-}
-
-/// Standard normals that depend only on `number`.
-pub(super) fn probe(length: usize, number: u64) -> Vec<f64> {
-    let mut normals = memory::zeroed(length);
-    Noise::new(Stream::from_key(PROBE_KEY), number).fill(InstructionSet::best(), 0, 1, &mut normals);
-    normals
-}
-
-/// `sum` ← `sum` + `scale` · `term`.
-pub(crate) fn add(sum: &mut [f64], scale: f64, term: &[f64]) {
-    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += scale * term);
-}
-
-pub(crate) fn dot(x: &[f64], y: &[f64]) -> f64 {
-    x.iter().zip(y).map(|(x, y)| x * y).sum()
-}
-
-/// The combination of `rows` with these weights.
-pub(crate) fn transpose_times(rows: &Csr, weights: &[f64]) -> Vec<f64> {
-    let mut sum = memory::zeroed(rows.cols());
-    for (row, &weight) in weights.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
-        rows.entries(row).for_each(|(column, value)| sum[column] += weight * value);
-    }
-    sum
 }

@@ -9,31 +9,16 @@ use crate::runtime::Watch;
 use crate::sparse::{Order, Symmetric};
 use crate::{Error, Result};
 
-/// Within this of zero, ρ is rounding.
-const SINGULAR: f64 = 4.0 * f64::EPSILON;
+const SINGULAR: f64 = Symmetric::SINGULAR;
 /// Among many slow modes a few power steps can find a third of the loss, so they end only at one far under `tol`.
 const FEW_STEPS: usize = 3;
 const MOST_STEPS: usize = 40;
 const FAR_UNDER: f64 = 0.02;
 pub(super) const REMEDY: &str = "If the field is intrinsic, give its null_space";
 
-/// ρ, computed in extended precision.
-pub(super) fn relative_energy(matrix: &Symmetric, vector: &[f64]) -> f64 {
-    let [energy, absolute] = energies(matrix, vector);
-    energy / absolute
-}
-
-fn energies(matrix: &Symmetric, vector: &[f64]) -> [f64; 2] {
-    let product = matrix.apply_extended(vector);
-    matrix.sum_rows(|row| {
-        let absolute: f64 = matrix.entries(row).map(|(column, value)| (value * vector[column]).abs()).sum();
-        [vector[row] * product[row], vector[row].abs() * absolute]
-    })
-}
-
 /// ρ for a system's sparse and low-rank parts together.
 pub(super) fn system_energy(system: &System, vector: &[f64]) -> f64 {
-    let [energy, absolute] = energies(system.precision.sparse().unwrap_or(&system.matrix), vector);
+    let [energy, absolute] = system.precision.sparse().unwrap_or(&system.matrix).energies(vector);
     let seen = system.precision.low_rank().map_or(0.0, |rows| rows.apply(vector).iter().map(|x| x * x).sum());
     (energy + seen) / (absolute + seen)
 }

@@ -1,6 +1,6 @@
 //! A method made concrete: an order, and a cycle in that order.
 
-use std::hash::Hasher;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::action::Action;
@@ -69,13 +69,12 @@ impl Route {
         let operator = Arc::new(Sum::new(&**scratch.backend(), &system.precision, &root.order)?);
         let cycle = Arc::new(ExactCycle { covariance: root.covariance.clone(), operator });
         let action = Action::of_singular_cycle(system, &root.order, cycle, scratch)?;
-        let (order, levels) = (root.order.clone(), vec![single_level(system, system.nnz())]);
+        let (order, levels) = (root.order.clone(), vec![LevelSize::alone(system.size(), system.nnz())]);
         Ok(Self { is_root: true, ..Self::of(root.method, order, action, levels) })
     }
 
     fn conditioned(mut self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
-        let may_deflate = self.method == Method::Multigrid && system.interior().null.is_none();
-        if let Some(cycle) = self.action.cycle.clone().filter(|_| may_deflate) {
+        if let Some(cycle) = self.action.cycle.clone().filter(|_| self.method == Method::Multigrid) {
             let scratch = Scratch::new(&options.backend, watch);
             if let Some(deflated) = Deflated::around(cycle, &system.matrix, &self.order, options.tol, &scratch)? {
                 self.action = Action::plain(Arc::new(deflated));
@@ -128,7 +127,7 @@ impl Route {
     ) -> Result<Self> {
         let factor = Arc::new(Factor::new(symbolic.clone(), matrix, watch)?);
         let cycle = Cholesky::new(backend, matrix, factor.clone())?;
-        let levels = vec![single_level(matrix, 2 * symbolic.cost().entries as usize)];
+        let levels = vec![LevelSize::alone(matrix.size(), 2 * symbolic.cost().entries as usize)];
         let route = Self::of(Method::Cholesky, cycle.order().clone(), Action::plain(Arc::new(cycle)), levels);
         Ok(Self { analysis: Some(Analysis::Cholesky(symbolic)), factor: Some(factor), ..route })
     }
@@ -141,7 +140,7 @@ impl Route {
     }
 
     fn ssor(order: Order, matrix: &Arc<Symmetric>, backend: &dyn Backend) -> Result<Self> {
-        let (omega, levels) = (relaxation(&Profile::of(matrix)), vec![single_level(matrix, matrix.nnz())]);
+        let (omega, levels) = (relaxation(&Profile::of(matrix)), vec![LevelSize::alone(matrix.size(), matrix.nnz())]);
         let spec = LevelSpec {
             matrix: &order.permute(matrix),
             omega,
@@ -153,18 +152,19 @@ impl Route {
         Ok(Self { analysis: Some(Analysis::Ssor(order.clone())), ..Self::of(Method::Ssor, order, action, levels) })
     }
 
+    /// Whether V is the covariance itself.
+    pub fn is_exact(&self) -> bool {
+        self.factor.is_some() || self.is_root
+    }
+
     /// Tells whether a stored bound on the spectrum was found for this very cycle: another release,
     /// or another device, may build a different one.
     pub fn fingerprint(&self, backend: &dyn Backend) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
-        hasher.write(format!("{} {} {:?}", env!("CARGO_PKG_VERSION"), backend.name(), self.levels).as_bytes());
+        (env!("CARGO_PKG_VERSION"), backend.name(), &self.levels).hash(&mut hasher);
         (0..self.levels[0].rows).step_by(97).for_each(|row| hasher.write_usize(self.order.old(row)));
         hasher.finish()
     }
-}
-
-pub(super) fn single_level(matrix: &Symmetric, entries: usize) -> LevelSize {
-    LevelSize { rows: matrix.size(), entries, interpolation_entries: 0, visits: 1 }
 }
 
 /// Young's ω for the smoothest vector known, held back where tiles or positive entries make a large one risky.

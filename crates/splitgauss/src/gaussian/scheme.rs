@@ -10,7 +10,7 @@ use super::action::Action;
 use super::engine::Engine;
 use super::route::Route;
 use super::system::System;
-use super::{Method, Options, slack};
+use super::{Method, Options};
 use crate::backend::{Block, Scratch};
 use crate::error::require;
 use crate::iterate::Loaded;
@@ -59,7 +59,7 @@ fn adapted(scheme: &Scheme, system: &System, scratch: &Scratch) -> Result<Scheme
         Scheme::Cholesky | Scheme::Multigrid | Scheme::Custom(_) => Ok(scheme.clone()),
         _ if singular.is_some() && scheme.omega().is_none() => {
             let extra = system.map_rows(|row| TUNING_SHARE * system.diagonal()[row]);
-            Ok(Loaded::new(scheme, &slack::plus_diagonal(system, &extra), scratch)?.scheme)
+            Ok(Loaded::new(scheme, &system.plus_diagonal(&extra), scratch)?.scheme)
         }
         _ => Ok(scheme.clone()),
     }

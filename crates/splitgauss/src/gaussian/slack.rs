@@ -9,21 +9,16 @@ use std::sync::Arc;
 use super::loaded::weights;
 use crate::Result;
 use crate::backend::{Backend, Block, Scratch};
-use crate::sparse::{Csr, Order, Symmetric};
+use crate::sparse::{Order, Symmetric};
 use crate::splitting::{Cycle, Input, Operator, PassNoise};
 
 /// S as a share of the diagonal. A mode slower than this is lost to rounding anyway.
 const SHARE: f64 = 1e-11;
 
-/// A symmetric `matrix` plus a diagonal.
-pub(super) fn plus_diagonal(matrix: &Csr, diagonal: &[f64]) -> Arc<Symmetric> {
-    Arc::new(Symmetric::trusted(matrix.add(1.0, &Csr::from_diagonal(diagonal), 1.0)))
-}
-
 /// A + S, where S is 1 for a row of zeros.
 pub(super) fn definite(matrix: &Symmetric) -> Arc<Symmetric> {
     let diagonal = matrix.diagonal();
-    plus_diagonal(matrix, &matrix.map_rows(|row| if diagonal[row] > 0.0 { SHARE * diagonal[row] } else { 1.0 }))
+    matrix.plus_diagonal(&matrix.map_rows(|row| if diagonal[row] > 0.0 { SHARE * diagonal[row] } else { 1.0 }))
 }
 
 pub(super) struct Slack {

@@ -1,4 +1,5 @@
-//! The one run of conjugate gradients that set-up needs. It bounds the spectrum of VA from below,
+//! The one run of conjugate gradients that set-up needs, or with a factor the one solve.
+//! It bounds the spectrum of VA from below,
 //! finds the slowest vector for the rounding check, and carries the mean along in a spare column.
 //!
 //! A probe's right-hand side is D^½z, with z standard normal, so that its component along the slowest
@@ -7,12 +8,13 @@
 
 use super::cost::Sweeping;
 use super::route::Route;
-use super::solve::{Accuracy, scale_of};
+use super::solve::{Accuracy, Solved};
 use super::system::System;
 use super::{Options, rounding};
-use crate::backend::{Lease, Scratch};
+use crate::backend::{Block, Lease, Scalars, Scratch};
 use crate::iterate::{Chebyshev, ConjugateGradients};
 use crate::noise::{Noise, Stream};
+use crate::sparse::vector::scale_of;
 use crate::{Error, Result};
 
 const PROBES: usize = 3;
@@ -23,73 +25,66 @@ const MISS: f64 = 0.0125;
 const PROBE_KEY: u64 = 0x7370_6c69_7467_6175;
 
 pub(super) enum Finding {
-    Bound { run: Chebyshev, rounding: f64, mean: Option<Vec<f64>> },
+    Bound { run: Chebyshev, rounding: f64, mean: Option<Solved> },
     Dearer(f64),
 }
 
 pub(super) struct Survey<'a> {
-    route: &'a Route,
-    matrix: &'a System,
-    options: &'a Options,
-    scratch: &'a Scratch<'a>,
-    cg: ConjugateGradients<'a>,
-    /// D⁻¹, and at the end D.
-    weights: Lease<'a>,
-    /// What the shift was divided by, if there is one.
-    shift_scale: Option<f64>,
+    pub route: &'a Route,
+    pub matrix: &'a System,
+    pub options: &'a Options,
+    pub scratch: &'a Scratch<'a>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(
-        route: &'a Route,
-        matrix: &'a System,
-        shift: Option<&[f64]>,
-        options: &'a Options,
-        scratch: &'a Scratch,
-    ) -> Result<Self> {
-        scratch.watch().begin("finding the slowest mode", 0);
-        let (n, order, diagonal) = (matrix.size(), &route.order, matrix.diagonal());
-        let mut weights = scratch.upload(n, &matrix.map_rows(|row| diagonal[row].sqrt()), order, None)?;
-        let mut rhs = scratch.block(n, scratch.backend().width_for(PROBES + 1))?;
+    pub fn conduct(&self, shift: Option<&[f64]>, budget: f64) -> Result<Finding> {
+        self.scratch.watch().begin("finding the slowest mode", 0);
+        let (order, tol, scale) = (&self.route.order, self.options.tol, shift.map(scale_of));
+        let mut rhs = self.scratch.block(self.matrix.size(), self.scratch.backend().width_for(PROBES + 1))?;
         rhs.add_noise(None, Noise::new(Stream::from_key(PROBE_KEY), 0));
-        rhs.scale_rows(&weights);
-        let shift_scale = shift.map(scale_of);
-        if let Some((shift, scale)) = shift.zip(shift_scale) {
-            rhs.upload(MEAN, &matrix.map_rows(|row| shift[row] / scale), order, None);
+        rhs.scale_rows(&*self.weights(f64::sqrt)?);
+        if let Some((shift, scale)) = shift.zip(scale) {
+            rhs.upload(MEAN, &self.matrix.map_rows(|row| shift[row] / scale), order, None);
         }
-        weights.upload(0, &matrix.map_rows(|row| diagonal[row].recip()), order, None);
-        let cg = route.action.start(rhs, scratch)?;
-        Ok(Self { route, matrix, options, scratch, cg, weights, shift_scale })
-    }
-
-    pub fn conclude(mut self, budget: f64) -> Result<Finding> {
-        let lower = if self.route.factor.is_some() {
-            self.advance()?;
-            1.0
-        } else {
-            match self.bound_spectrum(budget)? {
-                Ok(lower) => lower,
-                Err(cost) => return Ok(Finding::Dearer(cost)),
-            }
+        if self.route.is_exact() {
+            let mut x = self.scratch.like(&rhs)?;
+            let energies = self.route.action.solve_exactly(&mut rhs, &mut x, self.scratch)?;
+            let rounding = self.rounding(&x, energies, 0.0)?;
+            let mean = scale.map(|scale| Solved::of(&x, MEAN, order, energies[MEAN], scale)).transpose()?;
+            return Ok(Finding::Bound { run: Chebyshev { lower: 1.0, cycles: 1 }, rounding, mean });
+        }
+        let mut cg = self.route.action.start(rhs, self.scratch)?;
+        let lower = match self.bound_spectrum(&mut cg, budget)? {
+            Ok(lower) => lower,
+            Err(cost) => return Ok(Finding::Dearer(cost)),
         };
-        let (tol, rounding) = (self.options.tol, self.rounding()?);
+        // No exact cycle has an eigenvalue over 1, so any excess is what rounding has done to this one.
+        let probes = cg.lanczos[..PROBES].iter();
+        let excess = probes.fold(0.0, |most, probe| (probe.smallest_with(f64::NEG_INFINITY) - 1.0).max(most));
+        let rounding = self.rounding(cg.solution(), cg.energy, excess)?;
         let run = Chebyshev::within(lower, tol - rounding);
         if run.cycles > self.options.max_cycles {
             return Err(self.too_slow(lower, rounding));
         }
-        let mean = self.shift_scale.map(|scale| {
+        let mean = scale.map(|scale| {
             let accuracy = Accuracy::new((lower, 1.0), rounding, tol);
-            while !accuracy.is_met(&self.cg, MEAN, scale)? {
-                self.advance()?;
+            while !accuracy.is_met(&cg, MEAN, scale)? {
+                self.advance(&mut cg)?;
             }
-            accuracy.finish(self.cg.solution().column(MEAN, &self.route.order), scale)
+            Solved::of(cg.solution(), MEAN, order, cg.energy[MEAN], scale)
         });
         Ok(Finding::Bound { run, rounding, mean: mean.transpose()? })
     }
 
-    fn advance(&mut self) -> Result<()> {
+    /// One column that holds a function of each diagonal entry.
+    fn weights(&self, of: impl Fn(f64) -> f64 + Sync + Send) -> Result<Lease<'a>> {
+        let weights = self.matrix.map_rows(|row| of(self.matrix.diagonal()[row]));
+        self.scratch.upload(weights.len(), &weights, &self.route.order, None)
+    }
+
+    fn advance(&self, cg: &mut ConjugateGradients) -> Result<()> {
         self.scratch.watch().advance(1);
-        self.route.action.advance(&mut self.cg, self.scratch).map_err(|error| match self.cg.flat_direction() {
+        self.route.action.advance(cg, self.scratch).map_err(|error| match cg.flat_direction() {
             Some((directions, column)) => {
                 let vector = directions.column(column, &self.route.order);
                 rounding::check_definite(rounding::system_energy(self.matrix, &vector)).err().unwrap_or(error)
@@ -99,27 +94,27 @@ impl<'a> Survey<'a> {
     }
 
     /// The bound l, or else what the route would cost in all.
-    fn bound_spectrum(&mut self, budget: f64) -> Result<Result<f64, f64>> {
+    fn bound_spectrum(&self, cg: &mut ConjugateGradients, budget: f64) -> Result<Result<f64, f64>> {
         let cost = Sweeping::of(&self.route.levels, self.options.expected_draws);
         let (tol, max_cycles) = (self.options.tol, self.options.max_cycles);
         let cycles = |lower: f64| Chebyshev::within(lower, tol).cycles;
-        let mut acceptable_since = None;
+        let (weights, mut acceptable_since) = (self.weights(f64::recip)?, None);
         loop {
             // Each look at the Ritz values walks all the steps so far.
-            for _ in 0..=self.cg.iterations / 64 {
-                self.advance()?;
+            for _ in 0..=cg.iterations / 64 {
+                self.advance(cg)?;
             }
-            let (probes, iterations) = (&self.cg.lanczos[..PROBES], self.cg.iterations);
+            let (probes, iterations) = (&cg.lanczos[..PROBES], cg.iterations);
             let ritz = probes.iter().map(|probe| probe.largest_with(f64::NEG_INFINITY, 1.0)).fold(1.0, f64::min);
             if cycles(ritz) > max_cycles || iterations > max_cycles.saturating_mul(10).saturating_add(100) {
-                self.slowest_energy()?;
+                self.slowest_energy(cg.solution(), cg.energy)?;
                 return Err(self.too_slow(ritz, 0.0));
             }
             if cost.remaining(cycles(ritz), iterations) > budget {
                 // The Ritz value is still falling, and a second attempt would start afresh.
                 return Ok(Err(2.0 * cost.remaining(cycles(ritz), 0)));
             }
-            let norms = self.cg.residual().weighted_dot(self.cg.residual(), Some(&self.weights));
+            let norms = cg.residual().weighted_dot(cg.residual(), Some(&weights));
             let certain =
                 (0..PROBES).map(|k| probes[k].largest_with((norms[k].sqrt() / MISS).ln(), ritz)).fold(1.0, f64::min);
             let spare_cycles = cycles(certain).saturating_sub(cycles(0.95 * ritz)) as f64;
@@ -136,13 +131,12 @@ impl<'a> Survey<'a> {
     }
 
     /// ρ of the slowest vector found, and that vector where a cheap bound on ρ would not do.
-    fn slowest_energy(&mut self) -> Result<(f64, Option<Vec<f64>>)> {
+    fn slowest_energy(&self, x: &Block, energies: Scalars) -> Result<(f64, Option<Vec<f64>>)> {
         if self.matrix.dimension() == 0 {
             return Ok((1.0, None));
         }
-        let (matrix, order, x) = (self.matrix, &self.route.order, self.cg.solution());
-        self.weights.upload(0, matrix.diagonal(), order, None);
-        let quotients = self.cg.energy / x.weighted_dot(x, Some(&self.weights));
+        let (matrix, order) = (self.matrix, &self.route.order);
+        let quotients = energies / x.weighted_dot(x, Some(&*self.weights(|entry| entry)?));
         let slowest = (0..PROBES).min_by(|&a, &b| quotients[a].total_cmp(&quotients[b])).unwrap_or(0);
         let at_least = rounding::least_relative_energy(matrix, quotients[slowest]);
         if rounding::is_negligible(at_least, self.options.tol) {
@@ -153,8 +147,9 @@ impl<'a> Survey<'a> {
         rounding::check_definite(energy).map(|()| (energy, Some(vector)))
     }
 
-    fn rounding(&mut self) -> Result<f64> {
-        let (energy, vector) = self.slowest_energy()?;
+    /// What rounding loses, judged from the probes' solutions `x`, and at least what has been `seen`.
+    fn rounding(&self, x: &Block, energies: Scalars, seen: f64) -> Result<f64> {
+        let (energy, vector) = self.slowest_energy(x, energies)?;
         let loss = match self.route.factor.as_ref().zip(vector) {
             Some((factor, vector)) if !rounding::is_negligible(energy, self.options.tol) => {
                 let (watch, tol) = (self.scratch.watch(), self.options.tol);
@@ -162,7 +157,7 @@ impl<'a> Survey<'a> {
             }
             _ => f64::EPSILON / energy,
         };
-        rounding::check_within(loss + self.route.action.rounding(), self.options.tol, self.route.method)
+        rounding::check_within(loss.max(seen) + self.route.action.rounding(), self.options.tol, self.route.method)
     }
 
     fn too_slow(&self, lower: f64, rounding: f64) -> Error {

@@ -7,12 +7,14 @@ use super::Method;
 use super::border::Hubs;
 use super::kriging::Rooted;
 use super::null_space::{NullRows, span_of, untouched_by_rows};
-use super::precision::{Precision, probe};
+use super::precision::Precision;
 use super::root::Root;
 use super::slack;
-use super::subspace::{Span, Touch, largest, stack};
-use crate::error::require;
+use super::subspace::{Span, Touch};
+
+use crate::noise::probe;
 use crate::runtime::Watch;
+use crate::sparse::vector::largest;
 use crate::sparse::{Csr, Symmetric};
 use crate::{Error, Result};
 
@@ -23,6 +25,17 @@ const CONSISTENT: f64 = 1e-9;
 pub(super) struct Constraints {
     pub rows: Csr,
     pub values: Vec<f64>,
+}
+
+impl Constraints {
+    /// The first row that `x` misses by more than this `share` of the row's terms, and what it equals there.
+    pub fn first_unmet(&self, x: &[f64], share: f64) -> Option<(usize, f64)> {
+        let floor = 1e-3 * largest(x);
+        self.rows.apply_extended(x).into_iter().enumerate().find(|&(row, found)| {
+            let terms: f64 = self.rows.entries(row).map(|(at, entry)| entry.abs() * (x[at].abs() + floor)).sum();
+            !((found - self.values[row]).abs() <= share * terms)
+        })
+    }
 }
 
 /// A Gaussian as it was described, but for its centre and its settings.
@@ -117,16 +130,23 @@ impl System {
             }
             constraints = Span::with_values(&rows, values, watch)?;
             let point = constraints.as_ref().map_or_else(|| vec![0.0; precision.size], Span::origin);
-            check_met(given, &point)?;
+            if let Some((row, found)) = given.first_unmet(&point, CONSISTENT) {
+                return Err(Error::Input(format!(
+                    "the constraints contradict each other: the others make row {row} equal {found}, and its value \
+                     is {}, counting from 0",
+                    given.values[row]
+                )));
+            }
             origin = Some(point).filter(|point| largest(point) > 0.0);
         }
         let null = span_of(null.as_deref(), watch)?;
-        let rows = stack(constraints.as_ref().map(|span| &span.rows), precision.low_rank());
+        let rows = Csr::stack(constraints.as_ref().map(|span| &span.rows), precision.low_rank());
         let touch = |(rows, null): (&Csr, &Span)| Touch::new(rows, &null.rows, precision.sparse_diagonal(), watch);
         let touch = rows.as_ref().zip(null.as_ref()).map(touch).transpose()?;
         let flat_rows = touch.as_ref().zip(null.as_ref()).map(|(touch, null)| touch.untouched.multiply(&null.rows));
         let left_flat = span_of(flat_rows.as_ref(), watch)?;
-        let both = constraints.as_ref().zip(left_flat.as_ref()).and_then(|(a, b)| stack(Some(&a.rows), Some(&b.rows)));
+        let both =
+            constraints.as_ref().zip(left_flat.as_ref()).and_then(|(a, b)| Csr::stack(Some(&a.rows), Some(&b.rows)));
         let (both, matrix) = (span_of(both.as_ref(), watch)?, swept(&precision, null.is_some()));
         Ok(Self {
             description,
@@ -194,14 +214,14 @@ impl System {
         let Some(null) = &self.null else {
             return Ok((self.matrix.clone(), 0.0));
         };
-        let pins = Touch::new(&Csr::from_diagonal(&vec![1.0; self.size()]), &null.rows, &[], watch)?;
+        let pins = Touch::new(&Csr::identity(self.size()), &null.rows, &[], watch)?;
         let matrix = self.precision.sparse().unwrap_or(&self.matrix);
         let (mut weights, mut added) = (vec![0.0; self.size()], 2.0 * pins.log_determinant);
         for at in pins.pivots.iter().map(|&at| at as usize) {
             weights[at] = if matrix.diagonal()[at] > 0.0 { matrix.diagonal()[at] } else { 1.0 };
             added += weights[at].ln();
         }
-        Ok((slack::plus_diagonal(matrix, &weights), added))
+        Ok((matrix.plus_diagonal(&weights), added))
     }
 }
 
@@ -223,30 +243,17 @@ fn separate_fixed(given: &Constraints) -> (Vec<u32>, Csr, Vec<f64>) {
     (fixed, rows.filter(|row, at| !is_substituted(row, at)), values)
 }
 
-fn check_met(given: &Constraints, point: &[f64]) -> Result<()> {
-    let floor = 1e-3 * largest(point);
-    for (row, (&wanted, found)) in given.values.iter().zip(given.rows.apply_extended(point)).enumerate() {
-        let terms: f64 = given.rows.entries(row).map(|(at, entry)| entry.abs() * (point[at].abs() + floor)).sum();
-        require!(
-            (found - wanted).abs() <= CONSISTENT * terms,
-            "the constraints contradict each other: the others make row {row} equal {found}, and its value is \
-             {wanted}, counting from 0"
-        );
-    }
-    Ok(())
-}
-
 /// The matrix with no links to fixed unknowns, and with a positive diagonal for them.
 fn cut_loose(matrix: &Symmetric, is_fixed: &[bool]) -> Arc<Symmetric> {
     let ones = matrix.map_rows(|row| f64::from(u8::from(is_fixed[row] && matrix.diagonal()[row] == 0.0)));
-    slack::plus_diagonal(&matrix.filter(|i, j| i == j || !(is_fixed[i] || is_fixed[j])), &ones)
+    matrix.filter(|i, j| i == j || !(is_fixed[i] || is_fixed[j])).plus_diagonal(&ones)
 }
 
 fn swept(precision: &Precision, is_singular: bool) -> Arc<Symmetric> {
     match precision.sparse() {
         Some(matrix) if is_singular || matrix.diagonal().contains(&0.0) => slack::definite(matrix),
         Some(matrix) => matrix.clone(),
-        None => Arc::new(Symmetric::trusted(Csr::from_diagonal(&vec![1.0; precision.size]))),
+        None => Arc::new(Symmetric::trusted(Csr::identity(precision.size))),
     }
 }
 

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use super::builder::{Centre, check_vectors};
-use super::engine::Reuse;
 use super::null_space::untouched_by_rows;
-use super::precision::{add, transpose_times};
+use super::reuse::Reuse;
 use super::system::{Description, System};
-use super::{Design, Gaussian, Method, Options};
+use super::{Gaussian, Method, Options};
 use crate::Result;
 use crate::backend::Scratch;
 use crate::error::require;
 use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::add;
 use crate::sparse::{Csr, Symmetric};
 use crate::splitting::Scheme;
 
@@ -85,19 +84,14 @@ impl Gaussian {
         if matches!(options.scheme(), Some(Scheme::Custom(_))) {
             (options.method, options.splitting) = (Method::Auto, None);
         }
-        let mut shift = transpose_times(tilt.design, tilt.pulls);
-        let mut description = Description { spectrum: None, ..self.conditioned_description() };
-        let parts = description.rooted.as_ref().and_then(|_| self.parts_with(&shift));
-        self.effective_shift(watch)?.inspect(|own| add(&mut shift, 1.0, own));
-        check_vectors("the shift that the likelihood gives", &shift, self.size())?;
         let positive = tilt.weights.iter().map(|weight| weight.max(0.0)).collect();
-        description.add_observations(Design::Sparse(tilt.design.clone()), positive, watch)?;
+        let (mut description, shift) = self.given_data(tilt.design.clone().into(), tilt.pulls, positive, watch)?;
         if tilt.weights.iter().any(|&weight| weight < 0.0) {
             description.subtract(&tilt)?;
         }
         let system = Arc::new(System::new(description, watch)?);
         let reuse = like.map_or(Ok(Reuse::Nothing), |like| Reuse::from_parent(like, &system, &options))?;
-        Ok(Self::assemble(system, Centre::Shift(Arc::new(shift), parts), options, reuse))
+        Ok(Self::assemble(system, shift, options, reuse))
     }
 }
 

@@ -3,7 +3,8 @@
 
 use faer::Mat;
 
-use super::spectrum::{BREAKDOWN, Map, general_eigenvalues, not_definite, symmetric_eigen};
+use super::eigen::{Map, general_eigenvalues, symmetric_eigen};
+use super::spectrum::{BREAKDOWN, not_definite};
 use crate::Result;
 use crate::backend::{Block, Lease, Scratch};
 use crate::splitting::Operator;

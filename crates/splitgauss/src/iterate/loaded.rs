@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::spectrum::probe_noise;
 use super::{Polynomial, Preconditioned, relaxation};
-use crate::backend::{Block, LevelSpec, Scratch};
+use crate::backend::{LevelSpec, Scratch};
 use crate::coarsen::Hierarchy;
 use crate::error::require;
 use crate::factor::{Factor, Symbolic};
 use crate::sparse::{Csr, Order, Symmetric, Tiling};
 use crate::splitting::{
-    Cholesky, Custom, CustomSplitting, Cycle, Jacobi, LevelSize, Multigrid, Operator, Preconditioner, Relaxation,
-    Scheme, Sor, Splitting, Ssor,
+    Cholesky, Custom, CustomSplitting, Cycle, Jacobi, LevelSize, Multigrid, Operator, OperatorOf, Preconditioner,
+    Relaxation, Scheme, Sor, Splitting, Ssor,
 };
 use crate::{Error, Result};
 
@@ -32,14 +32,6 @@ pub struct Loaded {
     pub preconditioner: Option<Arc<dyn Preconditioner>>,
     /// The cycle, if it is one.
     pub cycle: Option<Arc<dyn Cycle>>,
-}
-
-struct OperatorOf(Arc<dyn Cycle>);
-
-impl Operator for OperatorOf {
-    fn apply(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<()> {
-        self.0.operator().apply(x, y, scratch)
-    }
 }
 
 /// A matrix in the order of a sweep.
@@ -74,7 +66,7 @@ impl Loaded {
     pub fn new(scheme: &Scheme, matrix: &Arc<Symmetric>, scratch: &Scratch) -> Result<Self> {
         scheme.check()?;
         let (backend, watch, n) = (&**scratch.backend(), scratch.watch(), matrix.size());
-        let single = |entries| vec![LevelSize { rows: n, entries, interpolation_entries: 0, visits: 1 }];
+        let single = |entries| vec![LevelSize::alone(n, entries)];
         match scheme {
             Scheme::Richardson { omega: Some(omega) } => {
                 let m = Csr::from_diagonal(&vec![omega.recip(); n]);

@@ -2,6 +2,7 @@
 
 mod cg;
 mod chebyshev;
+mod eigen;
 mod exchanged;
 mod krylov;
 mod ladder;

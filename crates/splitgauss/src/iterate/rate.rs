@@ -3,7 +3,8 @@
 use std::mem::swap;
 use std::sync::Arc;
 
-use super::spectrum::{DENSE, dense_eigenvalues, probe_noise};
+use super::eigen::{Map, dense_eigenvalues};
+use super::spectrum::{DENSE, probe_noise};
 use super::{Krylov, Loaded, Spectrum};
 use crate::backend::{Block, Scratch};
 use crate::noise::Noise;
@@ -75,7 +76,7 @@ impl Loaded {
 
     /// Arnoldi's process on ever higher powers of G. Powers pull a cluster near 1 apart, and where
     /// the eigenvalues fill a circle, as for the best SOR, they divide the error in its radius.
-    fn radius_by_arnoldi(&self, g: super::spectrum::Map, tolerance: f64, scratch: &Scratch) -> Result<f64> {
+    fn radius_by_arnoldi(&self, g: Map, tolerance: f64, scratch: &Scratch) -> Result<f64> {
         let (n, mut radius, mut power) = (self.size(), 1.0, 1);
         let mut start = scratch.block(n, 1)?;
         start.add_noise(None, probe_noise(0));

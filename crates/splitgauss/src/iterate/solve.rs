@@ -10,6 +10,7 @@ use crate::error::require;
 use crate::noise::Noise;
 use crate::runtime::Runtime;
 use crate::sparse::Symmetric;
+use crate::sparse::vector::{check_finite, largest};
 use crate::splitting::{Input, Scheme};
 use crate::{Error, Result};
 
@@ -82,9 +83,7 @@ impl Solver {
         let n = matrix.size();
         require!(self.rtol > 0.0 && self.rtol < 1.0, "rtol must lie between 0 and 1, not {}", self.rtol);
         require!(rhs.len() == n, "the right-hand side has length {}, and the matrix has {n} unknowns", rhs.len());
-        if let Some(at) = rhs.iter().position(|value| !value.is_finite()) {
-            require!(false, "entry {at} of the right-hand side is {}, counting from 0", rhs[at]);
-        }
+        check_finite("the right-hand side", rhs, n)?;
         self.scheme.check_device(&*self.backend)?;
         let scheme = match &self.scheme {
             Scheme::Sor(relaxation) if self.acceleration != Acceleration::None => Scheme::Ssor(relaxation.clone()),
@@ -97,7 +96,7 @@ impl Solver {
                 loaded.check_converges(&scratch)?;
             }
             // Scaling by the largest entry keeps squared norms in range.
-            let scale = rhs.iter().fold(0.0, |most, value| value.abs().max(most));
+            let scale = largest(rhs);
             if scale == 0.0 {
                 return Ok(Solution { x: vec![0.0; n], residuals: vec![0.0], scheme: loaded.scheme });
             }
@@ -142,14 +141,11 @@ impl Run<'_> {
     /// It explains any once x has grown along a null vector, and that is an error.
     fn is_rounding(&self, residual: f64, x: &Block) -> Result<bool> {
         let (a, x) = (self.matrix, x.column(0, &self.loaded.order));
-        let absolute = a.map_rows(|row| a.entries(row).map(|(j, value)| (value * x[j]).abs()).sum::<f64>());
-        let [squared] = a.sum_rows(|row| [absolute[row].powi(2)]);
+        let [squared] = a.sum_rows(|row| [a.absolute_row(row, &x).powi(2)]);
         if !(residual.is_finite() && residual <= 16.0 * f64::EPSILON * squared.sqrt() / self.norm) {
             return Ok(false);
         }
-        let product = a.apply_extended(&x);
-        let [energy, most] = a.sum_rows(|row| [x[row] * product[row], x[row].abs() * absolute[row]]);
-        if energy > 4.0 * f64::EPSILON * most && residual < 1.0 {
+        if a.relative_energy(&x) > Symmetric::SINGULAR && residual < 1.0 {
             return Ok(true);
         }
         Err(Error::NotPositiveDefinite(format!(

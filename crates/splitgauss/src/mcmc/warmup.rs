@@ -11,11 +11,11 @@ use super::learning::{FEWEST_MOVES, Memory, Refit};
 use super::transition::Origin;
 use super::{Kernel, Proposal, Sampler, Target, Transition};
 use crate::backend::{Expansion, Family, Scratch};
-use crate::gaussian::add;
 use crate::model::likelihood::widen;
 use crate::model::{Approximation, Mode, Posterior, concave};
 use crate::noise::Stream;
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::add;
 use crate::{Error, Gaussian, Options, Result};
 
 /// Accelerated Langevin warms up until this share of a variance's error is left, or for this many steps.

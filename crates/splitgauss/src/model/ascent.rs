@@ -2,8 +2,8 @@
 
 use super::Posterior;
 use crate::backend::Expansion;
-use crate::gaussian::{add, dot};
 use crate::runtime::Watch;
+use crate::sparse::vector::{add, dot};
 use crate::{Error, Gaussian, Result};
 
 const MOST_HALVINGS: usize = 200;

@@ -10,9 +10,9 @@ use super::ascent::{Line, NEAR, Pair, Point, direction};
 use super::likelihood::{check_gradient, curvature_of};
 use super::{Approximation, Posterior};
 use crate::backend::{Expansion, Family};
-use crate::gaussian::{add, dot, transpose_times};
 use crate::noise::Stream;
 use crate::runtime::Watch;
+use crate::sparse::vector::{add, dot};
 use crate::{Error, Gaussian, Options, Result};
 
 const MOST_STEPS: usize = 500;
@@ -168,7 +168,7 @@ impl Search<'_> {
         for _ in 0..MOST_STEPS {
             let model = self.model_for(&mut point)?;
             self.watch.begin("finding the mode", 0);
-            let mut gradient = transpose_times(self.posterior.design(), &point.slope);
+            let mut gradient = self.posterior.design().apply_transpose(&point.slope);
             add(&mut gradient, 1.0, &point.pull);
             if let Some((step, mut change)) = last.take() {
                 add(&mut change, -1.0, &gradient);

@@ -11,6 +11,7 @@ mod units;
 pub use seed::Seed;
 pub use units::UnitNoise;
 
+use crate::runtime::memory;
 use crate::runtime::simd::InstructionSet;
 use philox::philox;
 
@@ -65,6 +66,13 @@ pub struct Counter {
     pub first_draw: u64,
     /// What each standard normal is multiplied by.
     pub deviation: f64,
+}
+
+/// Standard normals that depend only on `number`, so that a set-up which uses them depends on its input alone.
+pub(crate) fn probe(length: usize, number: u64) -> Vec<f64> {
+    let mut normals = memory::zeroed(length);
+    Noise::new(Stream::from_key(0x6f70_6572_6174_6f72), number).fill(InstructionSet::best(), 0, 1, &mut normals);
+    normals
 }
 
 #[derive(Clone, Copy, Debug)]

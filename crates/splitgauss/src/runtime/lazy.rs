@@ -7,6 +7,13 @@ use crate::{Error, Result};
 
 const PAUSE: Duration = Duration::from_millis(2);
 
+/// What `cell` holds, made now if need be. Several threads may each make it, and one result stands.
+///
+/// `OnceLock`'s own way would hold a lock, which a worker could meet again in a task that it steals.
+pub(crate) fn get_or_make<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
+}
+
 /// The result of a long job, made on first use by one thread while others wait.
 ///
 /// There is no lock to inherit through `fork`, and a failed or interrupted job can be tried again.

@@ -18,6 +18,33 @@ pub fn mul_add<const FMA: bool>(a: f64, b: f64, c: f64) -> f64 {
     if FMA { a.mul_add(b, c) } else { a * b + c }
 }
 
+/// Asks for the cache line at `address`, which need not be valid: into the first-level cache if `SOON`, else the second.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn prefetch<const SOON: bool>(address: *const impl Sized) {
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if SOON { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+}
+
+/// Runs a loop with the best vector instructions. Mark the closure `#[inline(always)]`.
+#[inline]
+pub fn vectorised<T>(job: impl FnOnce() -> T) -> T {
+    struct Job<F>(F);
+    impl<T, F: FnOnce() -> T> Kernel for Job<F> {
+        type Output = T;
+
+        #[inline(always)]
+        fn run<const FMA: bool>(self) -> T {
+            self.0()
+        }
+    }
+    InstructionSet::best().run(Job(job))
+}
+
 /// Vector instructions that this machine is known to have.
 #[derive(Clone, Copy, Debug)]
 pub enum InstructionSet {

@@ -1,7 +1,10 @@
 //! Parallel loops behind `dyn`, so that rayon is compiled once and a job of one task never reaches it.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
+
+use crate::Result;
 
 /// Runs `task` for each number in `range`, on as many threads as are free.
 pub fn for_each(range: Range<usize>, task: &(dyn Fn(usize) + Sync)) {
@@ -13,6 +16,22 @@ pub fn for_each(range: Range<usize>, task: &(dyn Fn(usize) + Sync)) {
             rayon::join(|| for_each(range.start..middle, task), || for_each(middle..range.end, task));
         }
     }
+}
+
+/// As [`for_each`] on `0..count`, returning the error of the first task that fails.
+pub fn try_each(count: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let (first_failed, outcome) = (AtomicUsize::new(usize::MAX), Mutex::new(Ok(())));
+    for_each(0..count, &|at| {
+        if at < first_failed.load(Ordering::Relaxed)
+            && let Err(error) = task(at)
+        {
+            let mut outcome = outcome.lock().unwrap_or_else(PoisonError::into_inner);
+            if at < first_failed.fetch_min(at, Ordering::Relaxed) {
+                *outcome = Err(error);
+            }
+        }
+    });
+    outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `worker` once on each thread that `tasks` tasks could keep busy. Workers share out the tasks themselves.
@@ -27,6 +46,9 @@ pub fn map_with<I: Send, S, R: Send>(
     task: impl Fn(&mut S, I) -> R + Sync,
 ) -> Vec<R> {
     let count = items.len();
+    if count <= 1 {
+        return items.into_iter().map(|item| task(&mut scratch(), item)).collect();
+    }
     let results = Mutex::new((0..count).map(|_| None).collect::<Vec<_>>());
     let queue = Mutex::new(items.into_iter().enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();

@@ -88,6 +88,11 @@ impl Csr {
         Self { cols: n, starts: (0..=n).collect(), columns: (0..n as u32).collect(), values: diagonal.to_vec() }
     }
 
+    /// The identity matrix.
+    pub fn identity(n: usize) -> Self {
+        Self::from_diagonal(&vec![1.0; n])
+    }
+
     /// The matrix whose row k picks entry `picks[k]` out of a vector of length `cols`.
     pub fn selection(picks: &[u32], cols: usize) -> Self {
         assert!(picks.iter().all(|&pick| (pick as usize) < cols), "a pick is out of range");
@@ -189,6 +194,15 @@ impl Csr {
     pub fn apply(&self, x: &[f64]) -> Vec<f64> {
         assert_eq!(x.len(), self.cols, "the vector has the wrong length");
         self.map_rows(|row| self.entries(row).map(|(column, value)| value * x[column]).sum())
+    }
+
+    /// The product of the transpose with a vector: the combination of the rows with these weights.
+    pub fn apply_transpose(&self, weights: &[f64]) -> Vec<f64> {
+        let mut sum = memory::zeroed(self.cols);
+        for (row, &weight) in weights.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
+            self.entries(row).for_each(|(column, value)| sum[column] += weight * value);
+        }
+        sum
     }
 
     /// The sum of `term` over the rows, in parallel and in a fixed order.

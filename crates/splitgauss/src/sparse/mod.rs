@@ -7,13 +7,16 @@ mod graph;
 mod order;
 mod product;
 mod rearrange;
+mod rows;
 mod symmetric;
 mod tiling;
 mod triplets;
+pub(crate) mod vector;
 
 pub use assemble::RowWriter;
 pub use csr::{Csr, Index};
 pub use order::Order;
 pub use product::Accumulator;
+pub(crate) use rows::scattered;
 pub use symmetric::{Symmetric, Triangle};
 pub use tiling::Tiling;

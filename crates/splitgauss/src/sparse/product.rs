@@ -1,9 +1,7 @@
 //! Sums and products of sparse matrices.
 
-use std::sync::{Mutex, PoisonError};
-
 use super::Csr;
-use crate::runtime::{memory, tasks};
+use crate::runtime::{Pool, memory, tasks};
 
 /// A sparse row being summed, held densely so that adding to it costs no search.
 pub struct Accumulator {
@@ -89,18 +87,16 @@ impl Csr {
         const WAVE: usize = 256;
         let mut matrix = Csr { cols, starts: memory::reserved(rows + 1), columns: Vec::new(), values: Vec::new() };
         matrix.starts.push(0);
-        let idle = Mutex::new(Vec::new());
-        let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = Pool::new(|| (scratch(), Accumulator::new(cols)));
         let sum_piece = |first: usize| {
-            let lent = lock().pop();
-            let (mut scratch, mut sum) = lent.unwrap_or_else(|| (scratch(), Accumulator::new(cols)));
             let (mut ends, mut entries) = (Vec::with_capacity(PIECE_ROWS), Vec::with_capacity(32 * PIECE_ROWS));
-            for row in first..rows.min(first + PIECE_ROWS) {
-                sum_row(&mut scratch, row, &mut sum);
-                sum.drain_sorted(|column, value| entries.push((column, value)));
-                ends.push(entries.len());
-            }
-            lock().push((scratch, sum));
+            pool.lend(|(scratch, sum)| {
+                for row in first..rows.min(first + PIECE_ROWS) {
+                    sum_row(scratch, row, sum);
+                    sum.drain_sorted(|column, value| entries.push((column, value)));
+                    ends.push(entries.len());
+                }
+            });
             (ends, entries)
         };
         for first in (0..rows).step_by(WAVE * PIECE_ROWS) {

@@ -1,11 +1,14 @@
+use std::convert::Infallible;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use super::csr::ROW_CHUNK;
+use super::vector::find_non_finite;
 use super::{Csr, Tiling};
 use crate::error::require;
+use crate::runtime::get_or_make;
 use crate::{Error, Result};
 
 /// Mirror entries may differ by this share of √(AᵢᵢAⱼⱼ): rounding in assembly, not a modelling error.
@@ -70,7 +73,7 @@ impl Symmetric {
         let (n, cols) = (matrix.rows(), matrix.cols());
         require!(n == cols, "the precision must be square, not {n} x {cols}");
         require!(n > 0, "the precision is empty (0 x 0)");
-        if !matrix.values.par_chunks(8 * ROW_CHUNK).all(|chunk| chunk.iter().fold(true, |all, x| all & x.is_finite()))
+        if !matrix.values.par_chunks(8 * ROW_CHUNK).all(|chunk| find_non_finite(chunk).is_none())
             && let Some((i, j, value)) = matrix.triplets().find(|entry| !entry.2.is_finite())
         {
             require!(false, "entry ({i}, {j}) of the precision is {value}, counting from 0");
@@ -112,9 +115,8 @@ impl Symmetric {
 
     /// The tiles of a sweep over single rows, which are found once.
     pub fn tiling(&self) -> Arc<Tiling> {
-        // Parallel work inside `get_or_init` could steal a task that waits for the same lock.
-        let tiling = self.tiling.get().cloned().unwrap_or_else(|| Arc::new(Tiling::new(self, None)));
-        self.tiling.get_or_init(|| tiling).clone()
+        let Ok(tiling) = get_or_make::<_, Infallible>(&self.tiling, || Ok(Arc::new(Tiling::new(self, None))));
+        tiling.clone()
     }
 }
 

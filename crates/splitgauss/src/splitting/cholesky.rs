@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Cycle, Input, Operator, PassNoise};
+use super::{Cycle, Input, Operator, PassNoise, Reordered};
 use crate::Result;
-use crate::backend::{Backend, Block, Matrix, Scratch, Triangular};
+use crate::backend::{Backend, Block, Scratch, Triangular};
 use crate::factor::Factor;
 use crate::noise::Noise;
 use crate::sparse::{Order, Symmetric};
@@ -14,14 +14,14 @@ pub struct Cholesky {
     factor: Arc<Factor>,
     order: Order,
     triangle: Box<dyn Triangular>,
-    matrix: Box<dyn Matrix>,
+    matrix: Reordered,
 }
 
 impl Cholesky {
     /// Loads a factor of `matrix`.
     pub fn new(backend: &dyn Backend, matrix: &Arc<Symmetric>, factor: Arc<Factor>) -> Result<Self> {
         let order = Order::new(factor.symbolic().order().to_vec());
-        let (triangle, matrix) = (backend.triangle(factor.clone())?, backend.matrix(order.permute(matrix))?);
+        let (triangle, matrix) = (backend.triangle(factor.clone())?, Reordered::new(matrix, &order));
         Ok(Self { factor, order, triangle, matrix })
     }
 

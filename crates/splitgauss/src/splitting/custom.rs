@@ -8,6 +8,7 @@ use crate::backend::{Block, Matrix, Scratch};
 use crate::error::require;
 use crate::noise::Noise;
 use crate::sparse::Order;
+use crate::sparse::vector::find_non_finite;
 use crate::{Error, Result};
 
 type Solve = dyn Fn(&[f64]) -> Result<Vec<f64>> + Send + Sync;
@@ -58,7 +59,7 @@ fn fill_columns(name: &str, out: &mut Block, mut column: impl FnMut(usize) -> Re
     for at in 0..out.width() {
         let (values, n) = (column(at)?, out.rows());
         require!(values.len() == n, "the splitting's {name} returned {} numbers for {n} unknowns", values.len());
-        if let Some(row) = values.iter().position(|value| !value.is_finite()) {
+        if let Some(row) = find_non_finite(&values) {
             require!(false, "the splitting's {name} returned {} in entry {row}, counting from 0", values[row]);
         }
         out.upload(at, &values, &Order::NATURAL, None);

@@ -12,6 +12,7 @@ use super::{Input, Operator, Preconditioner, Splitting, correct};
 use crate::backend::{Backend, Block, Level, LevelSpec, Matrix, Scratch, Start, Triangular};
 use crate::factor::{Factor, Symbolic};
 use crate::noise::Noise;
+use crate::runtime::get_or_make;
 use crate::sparse::{Csr, Order, Symmetric};
 use crate::{Error, Result};
 
@@ -36,12 +37,7 @@ impl Jacobi {
     }
 
     fn root(&self, scratch: &Scratch) -> Result<&NoiseRoot> {
-        if let Some(root) = self.root.get() {
-            return Ok(root);
-        }
-        // Made outside the lock, which a worker could otherwise meet again in a task that it steals.
-        let root = NoiseRoot::new(self.m.add(2.0, &self.matrix, -1.0), scratch)?;
-        Ok(self.root.get_or_init(|| root))
+        get_or_make(&self.root, || NoiseRoot::new(self.m.add(2.0, &self.matrix, -1.0), scratch))
     }
 }
 

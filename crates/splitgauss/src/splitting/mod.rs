@@ -7,14 +7,18 @@ mod cholesky;
 mod custom;
 mod jacobi;
 mod multigrid;
+mod reordered;
 mod scheme;
 mod sor;
 mod ssor;
+
+use std::sync::Arc;
 
 pub use cholesky::Cholesky;
 pub use custom::{Custom, CustomSplitting};
 pub use jacobi::Jacobi;
 pub use multigrid::{LevelSize, Multigrid};
+pub(crate) use reordered::Reordered;
 pub(crate) use scheme::significant;
 pub use scheme::{Blocks, Relaxation, Scheme};
 pub use sor::Sor;
@@ -120,6 +124,15 @@ pub trait Cycle: Splitting + Preconditioner {
 
     /// `out` ← x + V(b − Ax) + N(0, f (V − VAV) + g V), for the f and g of `noise`.
     fn cycle(&self, input: Input, noise: PassNoise, out: &mut Block, scratch: &Scratch) -> Result<()>;
+}
+
+/// The A that a cycle splits, to be held on its own.
+pub(crate) struct OperatorOf(pub Arc<dyn Cycle>);
+
+impl Operator for OperatorOf {
+    fn apply(&self, x: &Block, y: &mut Block, scratch: &Scratch) -> Result<()> {
+        self.0.operator().apply(x, y, scratch)
+    }
 }
 
 impl<C: Cycle> Splitting for C {

@@ -15,7 +15,7 @@ use crate::sparse::Csr;
 const SECOND_VISIT: f64 = 0.1;
 
 /// One level, as a report shows it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LevelSize {
     /// Its unknowns.
     pub rows: usize,
@@ -25,6 +25,13 @@ pub struct LevelSize {
     pub interpolation_entries: usize,
     /// How often one cycle visits it.
     pub visits: usize,
+}
+
+impl LevelSize {
+    /// The only level of a method that has no others.
+    pub(crate) fn alone(rows: usize, entries: usize) -> Self {
+        Self { rows, entries, interpolation_entries: 0, visits: 1 }
+    }
 }
 
 /// A V-cycle, or a W-cycle on the levels where a second visit is cheap.

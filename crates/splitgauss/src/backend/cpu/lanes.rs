@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::backend::Scalars;
-use crate::runtime::simd::{InstructionSet, Kernel, mul_add};
+use crate::runtime::simd::{InstructionSet, Kernel, mul_add, prefetch};
 use crate::sparse::Csr;
 
 /// A loop over rows of `W` columns. Whatever it calls in that loop must be `#[inline(always)]`.
@@ -138,16 +138,6 @@ impl<const W: usize, const FMA: bool> Lanes<W, FMA> {
     }
 }
 
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch<T>(place: *const T) {
-    // SAFETY: SSE is part of x86-64, and a prefetch of any address is harmless.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
-    }
-}
-
 /// A matrix's arrays, by value so that a kernel keeps them in registers.
 #[derive(Clone, Copy)]
 pub(super) struct Entries<'a> {
@@ -167,8 +157,8 @@ impl<'a> Entries<'a> {
     pub fn prefetch<const REVERSED: bool>(self, at: usize) {
         const AHEAD: usize = 192;
         let at = if REVERSED { at.wrapping_sub(AHEAD) } else { at + AHEAD };
-        prefetch(self.values.as_ptr().wrapping_add(at));
-        prefetch(self.columns.as_ptr().wrapping_add(at));
+        prefetch::<true>(self.values.as_ptr().wrapping_add(at));
+        prefetch::<true>(self.columns.as_ptr().wrapping_add(at));
     }
 
     /// Asks for the rows of `x` that this row's successors on its line will need. Each neighbouring line
@@ -185,7 +175,7 @@ impl<'a> Entries<'a> {
         // SAFETY: the caller's promise.
         for &column in self.columns[unsafe { self.range(row) }].iter().step_by(3) {
             let place = x.0.wrapping_offset((column as isize + if REVERSED { -ahead } else { ahead }) * W as isize);
-            (0..W.div_ceil(8)).for_each(|line| prefetch(place.wrapping_add(8 * line)));
+            (0..W.div_ceil(8)).for_each(|line| prefetch::<true>(place.wrapping_add(8 * line)));
         }
     }
 

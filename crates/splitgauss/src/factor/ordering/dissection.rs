@@ -11,9 +11,9 @@ use super::multilevel;
 use super::separator::{AFTER, BEFORE, Band, SEPARATOR, Side, badness};
 use crate::Result;
 use crate::factor::graph::Graph;
-use crate::factor::schedule::{Pool, Shared, both, try_each};
+use crate::factor::schedule::both;
 use crate::runtime::simd::InstructionSet;
-use crate::runtime::{Watch, memory};
+use crate::runtime::{Pool, Shared, Watch, memory, tasks};
 
 /// A component is a band if its levels are at most this many degrees wide, and this many in number.
 const BAND_WIDTH: f64 = 2.0;
@@ -63,7 +63,7 @@ pub fn order(
     let pool = Pool::new(|| Scratch { local: memory::zeroed(n), ..Scratch::default() });
     let pieces = Mutex::new(Vec::new());
     let shared = Shared::new(&mut order);
-    try_each(components.len(), |index| {
+    tasks::try_each(components.len(), |index| {
         let component = &components[index];
         // SAFETY: components do not overlap.
         let nodes = unsafe { shared.write(component.clone()) };

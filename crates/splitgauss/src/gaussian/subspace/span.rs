@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use super::{List, from_lists, largest, pick_rows};
+use super::{List, crowded, from_lists};
 use crate::Result;
 use crate::error::require;
 use crate::factor::{Factor, Symbolic};
-use crate::gaussian::precision::{add, probe, transpose_times};
-use crate::gaussian::slack::plus_diagonal;
+use crate::noise::probe;
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::{add, largest};
 use crate::sparse::{Csr, Symmetric};
 
 /// Up to this many overlapping rows are made orthonormal, since a Gram matrix squares their conditioning.
@@ -48,13 +48,13 @@ impl Span {
             return Ok(None);
         }
         // Ordering needs a diagonal entry in every row, even in one that is empty.
-        let pattern = plus_diagonal(&whole, &vec![1.0; rows.rows()]);
+        let pattern = whole.plus_diagonal(&vec![1.0; rows.rows()]);
         let kept = independent(&whole, Symbolic::new(&pattern, watch)?.order(), watch)?;
-        let matrix = gram(&pick_rows(&rows, &kept))?;
+        let matrix = gram(&rows.pick_rows(&kept))?;
         let factor = Arc::new(Factor::new(Arc::new(Symbolic::new(&matrix, watch)?), &matrix, watch)?);
         let order: Vec<u32> = factor.symbolic().order().iter().map(|&at| kept[at as usize]).collect();
         let span = Self {
-            rows: pick_rows(&rows, &order),
+            rows: rows.pick_rows(&order),
             values: order.iter().map(|&row| values[row as usize]).collect(),
             log_volume: 2.0 * log_lengths + factor.log_determinant(),
             gram: factor,
@@ -77,7 +77,7 @@ impl Span {
     pub fn lift(&self, mut products: Vec<f64>) -> Vec<f64> {
         self.gram.solve_lower(&mut products, 1);
         self.gram.solve_transpose(&mut products, 1);
-        transpose_times(&self.rows, &products)
+        self.rows.apply_transpose(&products)
     }
 
     /// Removes from `x` its component in the span.
@@ -125,13 +125,16 @@ fn orthonormalise_small_groups(given: &Csr, values: &mut [f64]) -> Result<(Csr, 
         lists.push(given.entries(row).map(|(column, value)| (column as u32, value)).collect());
         normalise(&mut lists[row], &mut values[row], 0.0);
     }
+    if crowded::thin(&mut lists, values, given.cols()) {
+        lists.iter_mut().zip(&mut *values).for_each(|(list, value)| normalise(list, value, DEPENDENT));
+    }
     let (labels, _) = gram(&from_lists(given.cols(), &lists))?.components();
     let mut by_group: Vec<usize> = (0..given.rows()).collect();
     // Short rows go first, so that they stay short.
-    by_group.sort_by_key(|&row| (labels[row], given.row_len(row)));
+    by_group.sort_by_key(|&row| (labels[row], lists[row].len()));
     let mut work = memory::zeroed::<f64>(given.cols());
     for group in by_group.chunk_by(|&a, &b| labels[a] == labels[b]).filter(|group| (2..=FEW).contains(&group.len())) {
-        let mut support: Vec<u32> = group.iter().flat_map(|&row| given.row(row).0).copied().collect();
+        let mut support: Vec<u32> = group.iter().flat_map(|&row| &lists[row]).map(|entry| entry.0).collect();
         support.sort();
         support.dedup();
         for (at, &row) in group.iter().enumerate().skip(1) {

@@ -3,9 +3,10 @@
 //! This is a QR factorisation of T = RZᵀ by plane rotations of the null vectors. A row that meets several
 //! vectors merges them pairwise, as in a tournament, so that the flat ones stay sparse.
 
-use super::{List, from_lists, largest, map_values};
+use super::{List, combine, from_lists};
 use crate::Result;
 use crate::runtime::Watch;
+use crate::sparse::vector::largest;
 use crate::sparse::{Accumulator, Csr};
 
 /// A product under this share of what it would be without cancellation is rounding.
@@ -34,7 +35,7 @@ pub(in crate::gaussian) struct Touch {
 impl Touch {
     /// The precision's `diagonal` tells the units of the unknowns. It may be empty.
     pub fn new(rows: &Csr, null: &Csr, diagonal: &[f64], watch: &Watch) -> Result<Self> {
-        let sizes = map_values(rows, |_, value| value.abs()).multiply(&entry_sizes(null, diagonal).transpose());
+        let sizes = rows.map_values(|_, value| value.abs()).multiply(&entry_sizes(null, diagonal).transpose());
         Self::of_products(rows.multiply(&null.transpose()), &sizes, |row| rows.row_len(row), watch)
     }
 
@@ -67,7 +68,7 @@ impl Touch {
         let flat: Vec<List> =
             (0..basis.vectors.len()).map(|at| basis.take(at)).filter(|list| !list.is_empty()).collect();
         let (untouched, touched) = (from_lists(count, &flat), from_lists(count, &touched));
-        Ok(Self { products: super::pick_rows(&products, &pivots), pivots, untouched, log_determinant, touched })
+        Ok(Self { products: products.pick_rows(&pivots), pivots, untouched, log_determinant, touched })
     }
 
     /// For each pivot, the determined direction that it maps to 1 and the other pivots to 0.
@@ -183,11 +184,4 @@ impl Basis {
         self.scales.push(1.0);
         (combine(a / length, &first, b / length, &second), length)
     }
-}
-
-fn combine(a: f64, first: &List, b: f64, second: &List) -> List {
-    let scaled = |scale: f64, list: &List| list.iter().map(|&(at, value)| (at, scale * value)).collect::<List>();
-    let mut all = [scaled(a, first), scaled(b, second)].concat();
-    all.sort_by_key(|entry| entry.0);
-    all.chunk_by(|x, y| x.0 == y.0).map(|same| (same[0].0, same.iter().map(|entry| entry.1).sum())).collect()
 }

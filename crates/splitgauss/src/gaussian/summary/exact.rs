@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{add_along_span, add_products, identity, independent_groups};
+use super::{add_along_span, add_products, independent_groups};
 use crate::Result;
 use crate::backend::Scratch;
 use crate::factor::{Factor, SelectedInverse, Symbolic};
 use crate::gaussian::condition::SHORT;
 use crate::gaussian::loaded::precondition_vectors;
-use crate::gaussian::precision::{add, dot, probe, transpose_times};
-use crate::gaussian::subspace::{map_values, pick_rows};
 use crate::gaussian::system::System;
 use crate::gaussian::{Design, Gaussian, Prepared};
+use crate::noise::probe;
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::{add, dot};
 use crate::sparse::{Csr, Symmetric};
 
 /// Up to this many rows are solved for one by one, with no thought for a cheaper way.
@@ -39,7 +39,7 @@ pub(super) fn by_solves(gaussian: &Gaussian, prepared: &Prepared, design: &Desig
     Ok(variances)
 }
 
-/// The diagonal of BCBᵀ by selected inversion, unless conditioning leaves too many of them to rounding.
+/// The diagonal of BCBᵀ by selected inversion, unless conditioning makes that slow, or leaves too much of it to rounding.
 pub(super) fn by_inversion(
     gaussian: &Gaussian,
     prepared: &Prepared,
@@ -53,20 +53,21 @@ pub(super) fn by_inversion(
     if design.is_none() && system.is_plain() {
         return Ok(Some(factor.selected_inverse(watch)?.diagonal()));
     }
-    let whole = design.map_or_else(|| Cow::Owned(identity(system.size())), Cow::Borrowed);
+    let whole = design.map_or_else(|| Cow::Owned(Csr::identity(system.size())), Cow::Borrowed);
     let design = system.on_free_unknowns(&whole);
-    let unconditioned = under_factor(system, factor, &design, watch)?;
     if system.is_plain() {
-        return Ok(Some(unconditioned));
+        return under_factor(system, factor, &design, watch).map(Some);
     }
+    let Some(groups) = independent_groups(system, &design) else { return Ok(None) };
+    let unconditioned = under_factor(system, factor, &design, watch)?;
     watch.begin("conditioning", 0);
-    let (mut variances, groups) = (unconditioned.clone(), independent_groups(system, &design));
+    let mut variances = unconditioned.clone();
     let (scratch, shape) = (Scratch::new(&gaussian.options.backend, watch), (system.size(), &route.order));
     let times = |covariance, mut x: Vec<f64>| precondition_vectors(covariance, &mut x, shape, &scratch).map(|()| x);
     // Off the null space, C − V is −VRᵀG⁻¹RV for the rows that are blind to it.
     if let Some(blind) = route.action.gain.as_ref().and_then(|gain| gain.blind.as_ref()) {
         let response = |weights: &[f64]| {
-            let mut response = times(&**bare, transpose_times(&blind.rows, weights))?;
+            let mut response = times(&**bare, blind.rows.apply_transpose(weights))?;
             system.null.as_ref().inspect(|null| null.project(&mut response));
             Result::<_>::Ok(design.apply(&response))
         };
@@ -103,7 +104,7 @@ pub(super) fn by_inversion(
     if unknown.len() > MOST_SOLVES {
         return Ok(None);
     }
-    let solved = by_solves(gaussian, prepared, &pick_rows(&design, &unknown).into(), watch)?;
+    let solved = by_solves(gaussian, prepared, &design.pick_rows(&unknown).into(), watch)?;
     unknown.iter().zip(solved).for_each(|(&row, variance)| variances[row as usize] = variance);
     Ok(Some(variances))
 }
@@ -145,7 +146,7 @@ fn widened(system: &System, factor: &Factor, design: &Csr, watch: &Watch) -> Res
     }
     // Pairs that the old factor holds only as fill may be missing from a new one, so all rows count.
     let short: Vec<u32> = (0..design.rows() as u32).filter(|&row| design.row_len(row as usize) <= SHORT).collect();
-    let (matrix, pattern) = (system.pinned(watch)?.0, map_values(&pick_rows(design, &short), |_, _| 1.0));
+    let (matrix, pattern) = (system.pinned(watch)?.0, design.pick_rows(&short).map_values(|_, _| 1.0));
     let wider = Symmetric::trusted(matrix.add(1.0, &pattern.transpose().multiply(&pattern), 1.0));
     let symbolic = Arc::new(Symbolic::new(&wider, watch)?);
     let (cost, by_solves) = (symbolic.cost(), lacking as f64 * factor.symbolic().cost().entries);

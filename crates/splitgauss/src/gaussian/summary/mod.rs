@@ -23,6 +23,10 @@ const ROOT_WORK: f64 = 30.0;
 /// A factor that costs less than this is always worth its exactness.
 const TRIFLE: f64 = 1e8;
 
+/// Exact terms may take this many passes for each that set-up took, or any number that visit this many entries in all.
+const MOST_PASSES: usize = 256;
+const SMALL_WORK: usize = 1 << 30;
+
 /// What to summarise, and with which draws if any are needed.
 #[derive(Clone)]
 pub struct SummarySpec {
@@ -175,19 +179,22 @@ impl Gaussian {
         if !few_rows {
             return Ok(None);
         }
-        let design = spec.of.clone().unwrap_or_else(|| identity(self.size()).into());
+        let design = spec.of.clone().unwrap_or_else(|| Csr::identity(self.size()).into());
         self.run(|prepared, watch| exact::by_solves(self, prepared, &design, watch).map(Some))
     }
 }
 
-fn identity(n: usize) -> Csr {
-    Csr::from_diagonal(&vec![1.0; n])
-}
-
-/// The groups of unknowns that are independent, and that no row of `design` joins.
-fn independent_groups(system: &System, design: &Csr) -> Groups {
-    let joining = [system.rows.as_ref(), system.null.as_ref().map(|null| &null.rows), Some(design)];
-    Groups::of(system).merged(joining.into_iter().flatten())
+/// The groups of unknowns that are independent, and that no row of `design` joins, unless they are too few to help.
+///
+/// Exact terms take a pass over the field for each row that shares a group with others. Where a dense row joins
+/// thousands of components, that would grow as the square of the set-up's cost.
+fn independent_groups(system: &System, design: &Csr) -> Option<Groups> {
+    let conditions = [system.rows.as_ref(), system.null.as_ref().map(|null| &null.rows)].into_iter().flatten();
+    let passes = |groups: &Groups| conditions.clone().map(|rows| groups.colour(rows).len()).sum::<usize>();
+    let components = Groups::of(system);
+    let at_set_up = passes(&components);
+    let groups = components.merged(conditions.clone().chain([design]));
+    (passes(&groups) <= (MOST_PASSES * at_set_up).max(SMALL_WORK / system.nnz())).then_some(groups)
 }
 
 /// `sum` ← `sum` + `scale` · `a` · `b`, entry by entry.
@@ -203,7 +210,7 @@ fn add_along_span(
     map: impl Fn(Vec<f64>) -> Result<Vec<f64>>,
 ) -> Result<()> {
     for picked in groups.indicators(&span.rows) {
-        let along = design.apply(&super::precision::transpose_times(&span.rows, &picked));
+        let along = design.apply(&span.rows.apply_transpose(&picked));
         let mut image = map(span.lift(picked))?;
         add_products(sum, scale, &along, &design.apply(&image));
         span.project(&mut image);

@@ -14,17 +14,17 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Summary, add_along_span, add_products, identity, independent_groups};
+use super::{Summary, add_along_span, add_products, independent_groups};
 use crate::Result;
 use crate::backend::{Block, Scratch};
 use crate::error::require;
 use crate::gaussian::draws::{Batches, check_range};
 use crate::gaussian::loaded::{Map, Projector};
-use crate::gaussian::precision::{add, transpose_times};
 use crate::gaussian::system::System;
 use crate::gaussian::{Design, Gaussian, Prepared};
 use crate::noise::{Noise, Stream};
 use crate::runtime::{Watch, memory};
+use crate::sparse::vector::add;
 use crate::sparse::{Csr, Order, Symmetric};
 
 /// h takes its second vector while the work on it is at most this many entries, for each entry of b.
@@ -60,9 +60,10 @@ impl Gaussian {
             let (mut known, mut control) = (memory::zeroed(mean.len()), None);
             if has_entries {
                 watch.begin("conditioning on neighbours", 0);
-                let design = system.on_free_unknowns(&rows.cloned().unwrap_or_else(|| identity(self.size())));
-                let (weights, explained) = best_weights(system, &design, watch)?;
-                (known, control) = (explained, Some(load(&weights)?));
+                let design = system.on_free_unknowns(&rows.cloned().unwrap_or_else(|| Csr::identity(self.size())));
+                if let Some((weights, explained)) = best_weights(system, &design, watch)? {
+                    (known, control) = (explained, Some(load(&weights)?));
+                }
             }
             let (design, projector) =
                 (rows.map(load).transpose()?, Projector::off(system.removed(), backend, &route.order)?);
@@ -151,21 +152,22 @@ impl Estimator {
     }
 }
 
-/// h for each row b, scaled so that it explains the most, and the variance that it explains.
-fn best_weights(system: &System, design: &Csr, watch: &Watch) -> Result<(Csr, Vec<f64>)> {
+/// h for each row b, scaled so that it explains the most, and the variance that it explains, unless finding that is slow.
+fn best_weights(system: &System, design: &Csr, watch: &Watch) -> Result<Option<(Csr, Vec<f64>)>> {
     let matrix = system.precision.sparse().unwrap_or(&system.matrix);
     let mut weights = local_weights(matrix, system.diagonal(), design);
     watch.check()?;
     // h is a Galerkin solution, so bᵀh and hᵀAh are equal until the rest of the system has its say.
     let mut overlap = design.map_rows(|row| design.entries(row).map(|(at, b)| b * weights.get(row, at)).sum::<f64>());
     if system.is_plain() {
-        return Ok((weights, overlap));
+        return Ok(Some((weights, overlap)));
     }
-    let (mut energy, groups) = (overlap.clone(), independent_groups(system, design));
+    let Some(groups) = independent_groups(system, design) else { return Ok(None) };
+    let mut energy = overlap.clone();
     if let Some(rows) = system.precision.low_rank() {
         for picked in groups.indicators(rows) {
             watch.check()?;
-            let seen = weights.apply(&transpose_times(rows, &picked));
+            let seen = weights.apply(&rows.apply_transpose(&picked));
             add_products(&mut energy, 1.0, &seen, &seen);
         }
     }
@@ -175,14 +177,14 @@ fn best_weights(system: &System, design: &Csr, watch: &Watch) -> Result<(Csr, Ve
         add_along_span((&mut energy, -1.0), &weights, (removed, &groups), product)?;
         for picked in groups.indicators(&removed.rows) {
             watch.check()?;
-            let along = design.apply(&transpose_times(&removed.rows, &picked));
+            let along = design.apply(&removed.rows.apply_transpose(&picked));
             add_products(&mut overlap, -1.0, &along, &weights.apply(&removed.lift(picked)));
         }
     }
     let is_sound = |row: usize| energy[row] > LEAST_ENERGY * unprojected[row];
     let scales = design.map_rows(|row| if is_sound(row) { overlap[row] / energy[row] } else { 0.0 });
     weights.scale_rows(&scales);
-    Ok((weights, scales.iter().zip(&overlap).map(|(scale, overlap)| scale * overlap).collect()))
+    Ok(Some((weights, scales.iter().zip(&overlap).map(|(scale, overlap)| scale * overlap).collect())))
 }
 
 /// For each row b, two steps of conjugate gradients on Ah = b with the preconditioner `diagonal`.
