@@ -8,6 +8,7 @@ Every result must be within `tol` or be an error. For each it checks the mean, t
 
 import sys
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import scipy.linalg
@@ -84,13 +85,20 @@ class Reference:
 
     def __init__(self, matrix):
         self.matrix, self.scale = matrix.astype(np.longdouble), matrix.diagonal() ** -0.5
-        self.factor = scipy.linalg.cho_factor(self.scale[:, None] * matrix.toarray() * self.scale)
+        self.factor = scipy.linalg.cho_factor(self.scale[:, None] * sp.csr_array(matrix).toarray() * self.scale)
 
     def solve(self, rhs):
         x = np.zeros(len(rhs), np.longdouble)
         for _ in range(4):
             x += self.scale * scipy.linalg.cho_solve(self.factor, self.scale * (rhs - self.matrix @ x).astype(float))
         return x
+
+    def error(self, x, rhs):
+        """The A-norm of a solution's error from its exact residual, for where extended precision is too little."""
+        residual = [Fraction(value) for value in rhs]
+        for (i, j), value in self.matrix.todok().items():
+            residual[i] -= Fraction(float(value)) * Fraction(x[j])
+        return self.norm(self.solve(np.array(residual, float)))
 
     def norm(self, x):
         return float(np.sqrt(x @ (self.matrix @ x)))
@@ -104,8 +112,12 @@ def fault(gaussian, matrix, shift):
     except np.linalg.LinAlgError:
         return "it accepted a matrix that has no dense factor"
     mean = exact.solve(shift)
-    if (error := exact.norm(gaussian.mean() - mean) / exact.norm(mean)) > TOL:
-        return f"the mean is off by {error:.1e}"
+    # Doubles cannot hold the mean any better than this.
+    floor = np.finfo(float).eps * np.sqrt(abs(mean) @ (abs(matrix) @ abs(mean)))
+    for found in (gaussian.mean(), gaussian.solve(shift)):
+        allowed = max(min(TOL**0.5, TOL * exact.norm(mean)), 4 * floor)
+        if exact.norm(found - mean) > allowed and (error := exact.error(found, shift)) > allowed:
+            return f"the mean is off by {error:.1e} in a norm of {exact.norm(mean):.1e}"
     slowest = exact.solve(exact.solve(rng.normal(size=n) / exact.scale) / exact.scale**2)
     centred = gaussian.update(shift=0)
     draws, (low, high) = centred.sample(DRAWS, rng=1), chi2.ppf([1e-9, 1 - 1e-9], DRAWS)
@@ -138,12 +150,13 @@ def outcomes(seed):
             yield method, "right" if found is None else f"seed {seed} ({name}, n = {len(shift)}): {found}"
 
 
-def main(count=1000, first=0):
-    tally = Counter(outcome for seed in range(first, first + count) for outcome in outcomes(seed))
-    for (method, outcome), times in sorted(tally.items()):
+def tally(outcomes, count=1000, first=0):
+    """Print how often each outcome came, and tell whether any was wrong."""
+    counts = Counter(outcome for seed in range(first, first + count) for outcome in outcomes(seed))
+    for (method, outcome), times in sorted(counts.items()):
         print(f"{method:10} {times:5} {outcome}")
-    return any(outcome not in ("right", "refused") for _, outcome in tally)
+    return any(outcome not in ("right", "refused") for _, outcome in counts)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(tally(outcomes, *map(int, sys.argv[1:])))
