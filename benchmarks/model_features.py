@@ -25,6 +25,8 @@ from sksparse.cholmod import cholesky
 
 import splitgauss as sg
 
+# What the installed `splitgauss` script does.
+OURS = "import sys, _splitgauss_command as command; sys.exit(command.main())"
 SCRIPT = """
 import sys, numpy as np, scipy.io
 from sksparse.cholmod import cholesky
@@ -215,7 +217,7 @@ def features(given):
         output = f"x.{kind}"
         return (
             lambda: (given.file("A.mtx"), given.file(f"b.{kind}")),
-            lambda _: run("-m", "splitgauss", job, "A.mtx", *words, "-o", output),
+            lambda _: run("-c", OURS, job, "A.mtx", *words, "-o", output),
             lambda files: run("-c", SCRIPT, job, *files, output),
         )
 
@@ -249,7 +251,7 @@ def features(given):
         found[f"command solve, .{kind}"] = command("solve", kind, f"b.{kind}")
         found[f"command summary, .{kind}"] = command("summary", kind)
     # Nothing else does this job.
-    found["command analyze"] = lambda: given.file("A.mtx"), lambda path: run("-m", "splitgauss", "analyze", path), None
+    found["command analyze"] = lambda: given.file("A.mtx"), lambda path: run("-c", OURS, "analyze", path), None
     return found
 
 

@@ -1,9 +1,9 @@
 """Sharpen a blurred, noisy image, with a credible interval for each pixel. The blur is never a matrix.
 
-python examples/deblur.py [deblur.png]
+python examples/deblur.py [-n 200] [-o deblur.png]
 """
 
-import sys
+import argparse
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +11,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse.linalg import LinearOperator
 
 import splitgauss as sg
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("-n", "--draws", type=int, default=200)
+parser.add_argument("-o", "--output", default="deblur.png")
+arguments = parser.parse_args()
 
 SIDE, BLUR, NOISE = 96, 2.0, 0.02
 rng = np.random.default_rng(1)
@@ -35,7 +40,7 @@ photo[(abs(x - 60) < 5) & (abs(y - 40) < 5)] = np.nan
 
 prior = sg.models.matern(grid, range=12, sd=0.25, alpha=3)
 posterior = prior.observe(camera, photo, noise_sd=NOISE)
-summary = posterior.summary(draws=200, rng=rng)
+summary = posterior.summary(draws=arguments.draws, rng=rng)
 low, high = summary.quantile(0.025), summary.quantile(0.975)
 
 print(posterior.report)
@@ -47,4 +52,4 @@ maps = {"Truth": truth, "Photo": photo, "Posterior mean": summary.mean, "Width o
 figure, axes = plt.subplots(1, 4, figsize=(14, 3.2), layout="constrained")
 for ax, (title, values), style in zip(axes, maps.items(), [grey, grey, grey, {}], strict=True):
     sg.plot.field(grid, values, ax=ax, title=title, **style)
-figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "deblur.png", dpi=80)
+figure.savefig(arguments.output, dpi=80)

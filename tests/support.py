@@ -1,11 +1,15 @@
 """Test matrices, and checks of a sampler that have no Monte Carlo error."""
 
+import sys
 from functools import reduce
 
 import numpy as np
 import scipy.sparse as sp
 
 METHODS = ["auto", "cholesky", "multigrid", "ssor"]
+
+# What the installed `splitgauss` script does.
+SCRIPT = [sys.executable, "-c", "import sys, _splitgauss_command as command; sys.exit(command.main())"]
 
 
 def tridiagonal(n):

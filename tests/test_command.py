@@ -12,9 +12,7 @@ import scipy.io
 import scipy.sparse as sp
 
 import splitgauss as sg
-from support import laplacian, tridiagonal
-
-COMMAND = [sys.executable, "-m", "splitgauss"]
+from support import SCRIPT, laplacian, tridiagonal
 
 
 @pytest.fixture
@@ -23,7 +21,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scipy.io.mmwrite("A.mtx", laplacian(30, 30, ridge=0.01))
     np.save("b.npy", np.arange(900.0))
-    return lambda line: subprocess.run(COMMAND + line.split(), capture_output=True, text=True, timeout=120)
+    return lambda line: subprocess.run(SCRIPT + line.split(), capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**32 + 5, 2**64 - 1])
@@ -75,11 +73,36 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(run, tmp_path, line, s
 def test_a_signal_leaves_no_file(run, sent):
     before = sorted(os.listdir())
     line = "sample A.mtx --method ssor -n 1000000 -o out.npy"
-    with subprocess.Popen(COMMAND + line.split(), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(SCRIPT + line.split(), stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("method")
         process.send_signal(sent)
         assert process.wait(60) == 130
     assert sorted(os.listdir()) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sample A.mtx -o out.npy",
+        "solve A.mtx b.npy -o out.csv",
+        "summary A.mtx -o out.npz",
+        "mcmc A.mtx -n 20 -o out.npz",
+        "demo --side 16 -o out.png",
+    ],
+)
+def test_a_failed_write_leaves_the_old_output_and_nothing_else(run, tmp_path, line):
+    (output := tmp_path / line.split()[-1]).write_text("precious")
+    before = sorted(os.listdir())
+    result = subprocess.run(["sh", "-c", f'ulimit -f 1; "$@" {line}', "sh", *SCRIPT], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert f"{output.name}: cannot be written" in result.stderr
+    assert (output.read_text(), sorted(os.listdir())) == ("precious", before)
+
+
+def test_the_package_runs_as_a_module_too():
+    printed = subprocess.check_output([sys.executable, "-m", "splitgauss", "--version"], text=True)
+    assert printed.split() == ["splitgauss", sg.__version__]
 
 
 def has_begun(folder):
@@ -93,7 +116,7 @@ def has_begun(folder):
 def test_a_kill_leaves_the_old_output_whole(run, tmp_path):
     (tmp_path / "out.npy").write_text("precious")
     line = "sample A.mtx --method ssor -n 1000000 -q -o out.npy"
-    with subprocess.Popen(COMMAND + line.split()) as process:
+    with subprocess.Popen(SCRIPT + line.split()) as process:
         while process.poll() is None and not has_begun(tmp_path):
             time.sleep(0.01)
         process.kill()
@@ -106,7 +129,7 @@ def test_ctrl_c_stops_a_read(run, reader):
     """The file is a pipe that does not end before its reader does."""
     os.mkfifo("pipe.mtx")
     in_python = [sys.executable, "-c", "import splitgauss; splitgauss.read_matrix('pipe.mtx')"]
-    line = in_python if reader == "python" else [*COMMAND, "sample", "pipe.mtx", "-o", "out.npy"]
+    line = in_python if reader == "python" else [*SCRIPT, "sample", "pipe.mtx", "-o", "out.npy"]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process, open("pipe.mtx", "wb", 0) as pipe:
         pipe.write(b"%%MatrixMarket matrix coordinate real general\n9 9 5000000\n")
         process.send_signal(signal.SIGINT)

@@ -166,6 +166,13 @@ def test_the_builders_of_models_draw_from_their_precision(device):
         assert_variances(whitened.reshape(-1, 1), 1.0)
 
 
+@pytest.mark.parametrize("combine", [sg.models.kron, sg.models.stack])
+def test_a_combination_is_on_the_device_of_even_its_smaller_part(device, combine):
+    parts = sg.models.ar1(3, 0.5, device=device), sg.models.ar1(9, 0.5)
+    assert isinstance(combine(*parts).sample_on_device(rng=1), sg.DeviceArray)
+    assert isinstance(combine(*parts, device="cpu").sample_on_device(rng=1), np.ndarray)
+
+
 def test_the_default_kernel_samples_a_posterior(device):
     # Independent unknowns have marginals that quadrature gives.
     counts, grid = np.arange(6.0), np.linspace(-8, 8, 2001)[:, None]

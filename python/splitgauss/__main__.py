@@ -1,14 +1,8 @@
-"""The `splitgauss` command."""
+"""The command line, as `python -m splitgauss`."""
 
 import sys
 
 from . import _core
 
-
-def main() -> int:
-    """Run the command line and return its exit status."""
-    return _core.main(sys.argv)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(_core.main(sys.argv))

@@ -110,7 +110,7 @@ def _matern(
 def kron(time: Gaussian, space: Gaussian, **settings: Any) -> Gaussian:
     """The separable field whose covariance is the Kronecker product of those of two Gaussians with mean zero.
 
-    A draw reshapes to (time.size, space.size). Settings that are left out are those of the larger part.
+    A draw reshapes to (time.size, space.size). Settings that are left out are inherited, as for `stack`.
     """
     chosen = _chosen(settings, time, space)
     return Gaussian._from_core(_core.kron(time._core, space._core, chosen.options()), chosen, (kron, (time, space)))
@@ -119,7 +119,8 @@ def kron(time: Gaussian, space: Gaussian, **settings: Any) -> Gaussian:
 def stack(*parts: Gaussian, **settings: Any) -> Gaussian:
     """Independent Gaussians, end to end: a field and fixed effects, for example.
 
-    Each keeps its mean, null space and constraints. Settings that are left out are those of the largest part.
+    Each keeps its mean, null space, constraints and observations. Unless they are given, `tol` is the least among the
+    parts, the device is a GPU if any part is on one, and the other settings are those of the largest part there.
     """
     chosen = _chosen(settings, *parts)
     return Gaussian._from_core(_core.stack([part._core for part in parts], chosen.options()), chosen, (stack, parts))
@@ -131,5 +132,10 @@ def _chosen(settings: dict[str, Any], *parts: Gaussian) -> Settings:
             raise InputError(f"each part must be a Gaussian, not {type(part).__name__}")
     for name in settings.keys() - Settings._fields:
         raise TypeError(f"unexpected keyword {name!r}; the settings are {', '.join(Settings._fields)}")
-    inherited = max(parts, key=lambda part: part.size)._settings if parts else _DEFAULTS
-    return inherited._replace(**settings)
+    if not parts:
+        return _DEFAULTS._replace(**settings)
+    on_devices = [part for part in parts if "device" not in settings and not part._core.is_on_host()]
+    if len(devices := {part._settings.device.strip().lower().removesuffix(":0") for part in on_devices}) > 1:
+        raise InputError(f"the parts are on {' and '.join(sorted(devices))}; choose one with device=")
+    inherited = max(on_devices or parts, key=lambda part: part.size)._settings
+    return inherited._replace(tol=min(part._settings.tol for part in parts))._replace(**settings)

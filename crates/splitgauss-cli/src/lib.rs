@@ -3,6 +3,8 @@
 mod analyze;
 mod demo;
 mod failure;
+#[cfg(doctest)]
+mod manual;
 mod mcmc;
 mod sample;
 mod settings;

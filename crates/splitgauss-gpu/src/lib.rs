@@ -2,15 +2,6 @@
 //!
 //! The features `cuda` and `vulkan` each add a device. With neither, nothing heavy is built, and [`open`] knows
 //! only the CPU.
-//!
-//! ```no_run
-//! use splitgauss::{Csr, Gaussian, Options, Seed};
-//!
-//! let options = Options::default().on(splitgauss_gpu::open("cuda")?)?;
-//! let gaussian = Gaussian::builder(Csr::from_diagonal(&[1.0, 4.0])).options(options).build()?;
-//! let draws = gaussian.sample(100, Seed(1))?;
-//! # Ok::<(), splitgauss::Error>(())
-//! ```
 
 mod draws;
 #[cfg(any(feature = "cuda", feature = "vulkan"))]
