@@ -95,6 +95,13 @@ def laplacian(graph, alpha=1):
     return sp.diags_array(graph.sum(1)) - (graph if alpha == 1 else alpha * graph)
 
 
+def checked(graph):
+    assert (graph.data > 0).all()
+    assert not graph.diagonal().any()
+    assert not (graph != graph.T).nnz
+    return graph
+
+
 def walk(n, order):
     stencil = [[-1.0, 1.0], [1.0, -2.0, 1.0]][order - 1]
     differences = sp.diags_array(stencil, offsets=range(order + 1), shape=(n - order, n), format="csr")
@@ -222,6 +229,8 @@ def features(given):
         )
 
     found |= {
+        "car, both checked": (*found["car"][:2], lambda graph: laplacian(checked(graph), 0.9)),
+        "icar, both checked": (*found["icar"][:2], lambda graph: laplacian(checked(graph))),
         "Grid.around": (lambda: points, lambda p: sg.Grid.around(p, 1, 3), lambda p: axes_around(p, 3)),
         "Mesh.around": (
             lambda: points,

@@ -274,3 +274,64 @@ def test_threads_change_no_bit():
 def test_bad_models_are_named(make, message):
     with pytest.raises(sg.InputError, match=message):
         make()
+
+
+def sampled(walk, places, y=0.0, noise_sd=0.1):
+    return walk.observe(sp.eye_array(walk.size, format="csr")[places], np.zeros(len(places)) + y, noise_sd)
+
+
+CONDITIONED = {
+    "observed": lambda walk: sampled(walk, np.arange(0, walk.size, 3000), np.arange(10.0)),
+    "constrained": lambda walk: walk.constrain(sp.eye_array(walk.size, format="csr")[[0, -1]], [1, 2]),
+    "densely observed": lambda walk: walk.observe(np.vander(np.linspace(0, 1, walk.size), 3).T / walk.size, [1, 2, 3]),
+}
+
+
+@pytest.mark.parametrize("name", CONDITIONED)
+def test_a_stack_keeps_the_square_root_behind_a_conditioned_part(name):
+    part = CONDITIONED[name](models.random_walk(30_000, 2))
+    joint, probe = models.stack(part, sg.Gaussian(np.eye(2) / 4)), np.eye(1, 30_002, 4321)[0]
+    probe[-1] = 1
+    assert_allclose(probe @ joint.solve(probe), probe[:-2] @ part.solve(probe[:-2]) + 4, rtol=1e-6)
+    assert_allclose(joint.mean(), np.r_[part.mean(), 0, 0], atol=1e-3)
+    assert_array_equal(pickle.loads(pickle.dumps(joint)).sample(rng=1), joint.sample(rng=1))
+
+
+def test_replicates_of_a_long_walk_count_as_one_better_reading():
+    walk, places = models.random_walk(30_000, 2), np.arange(0, 30_000, 3000)
+    twice = sampled(sampled(walk, places, np.arange(10.0), 0.3), places, np.arange(10.0), 0.4)
+    once = sampled(walk, places, np.arange(10.0), 0.24)
+    assert_allclose(twice.mean(), once.mean(), atol=1e-3)
+    assert_allclose(twice.logdet().value, once.logdet().value, atol=1e-5)
+
+
+def test_a_product_whose_time_has_no_factor_is_mixed_along_space():
+    time, space = models.matern(sg.Grid(300), 1000, alpha=3), models.ar1(3, 0.5)
+    probes = np.cos(np.arange(300) / 70), np.array([1.0, -2, 0.5])
+    expected, probe = (probes[0] @ time.solve(probes[0])) * (probes[1] @ space.solve(probes[1])), np.kron(*probes)
+    field = models.kron(time, space)
+    assert_allclose(probe @ field.solve(probe), expected, rtol=1e-5)
+    assert_allclose((field.sample(5000, rng=1) @ probe).var(), expected, rtol=0.1)
+    with pytest.raises(sg.ConvergenceError, match="both parts"):
+        models.kron(time, time).prepare()
+
+
+def test_a_combination_keeps_the_strictest_tol():
+    parts = models.matern(sg.Grid((20, 20)), 5, tol=1e-2), models.ar1(2, 0.5, tol=1e-9)
+    assert models.stack(*parts, method="ssor").report.covariance_error <= 1e-9
+
+
+@pytest.mark.parametrize(("order", "n"), [(order, n) for order in (1, 2, 3, 4) for n in (order + 1, 2 * order, 11)])
+def test_a_walks_precision_squares_its_differences(order, n):
+    steps, turns = (
+        np.diff(np.eye(n), order, axis=0),
+        np.linalg.matrix_power(np.roll(np.eye(n), 1, 1) - np.eye(n), order),
+    )
+    assert_array_equal(models.random_walk(n, order).precision.toarray(), steps.T @ steps)
+    assert_array_equal(models.random_walk(n, order, cyclic=True).precision.toarray(), turns.T @ turns)
+
+
+def test_a_builder_refuses_a_precision_out_of_range():
+    for build in [lambda: models.car(1e300 * path(3), 0.5, 1e100), lambda: models.random_walk(9, 4, sd=1e-154)]:
+        with pytest.raises(sg.InputError, match="inf"):
+            build()

@@ -3,18 +3,21 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use splitgauss::runtime::{Observer, Progress, Runtime};
 
-static SIGNALLED: AtomicBool = AtomicBool::new(false);
+/// `timeout` and batch schedulers send one signal twice, to a process and to its group.
+const SAME_SIGNAL: Duration = Duration::from_millis(200);
 
-/// A first signal stops the job in good order, which removes its unfinished output. A second one does not wait.
+static SIGNALLED: OnceLock<Instant> = OnceLock::new();
+
+/// A first signal stops the job in good order, which removes its unfinished output. A later one does not wait.
 pub fn catch_signals() {
     drop(ctrlc::set_handler(|| {
-        if SIGNALLED.swap(true, Ordering::Relaxed) {
+        if SIGNALLED.get_or_init(Instant::now).elapsed() > SAME_SIGNAL {
             std::process::exit(130);
         }
     }));
@@ -67,7 +70,7 @@ impl Observer for Bar {
             bar.set_position(progress.done);
             bar.tick();
         }
-        if SIGNALLED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if SIGNALLED.get().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn finish(&self) {

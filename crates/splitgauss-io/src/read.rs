@@ -58,7 +58,7 @@ pub fn read_graph_within(path: &Path, watch: &Watch) -> Result<Csr> {
             let name = path.to_string_lossy().to_ascii_lowercase();
             graph::read_lists(lines, name.trim_end_matches(".gz").ends_with(".gal"))
         }
-        other => graph::adjacency(&matrix(other)?),
+        other => graph::adjacency(matrix(other)?),
     })
 }
 

@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 use splitgauss::model::{self, Anisotropy, Grid, Mesh, Points};
 use splitgauss::{Csr, Result};
 
-use crate::arrays::{Doubles, Vector, to_scipy};
-use crate::errors::{exception, released};
+use crate::arrays::{Doubles, Vector, into_scipy};
+use crate::errors::{exception, released, released_sized};
 use crate::observer::runtime;
 
 /// A `splitgauss._domains.Coordinates`: the number of axes, and the points end to end.
@@ -16,9 +16,12 @@ use crate::observer::runtime;
 struct Coordinates<'py>(usize, Doubles<'py>);
 
 impl Coordinates<'_> {
-    fn with_points<T: Send>(&self, job: impl FnOnce(Points) -> Result<T> + Send) -> PyResult<T> {
+    /// Runs a `job` that touches about `others` numbers beside the points, if that is known.
+    fn with_points<T: Send>(&self, others: Option<usize>, job: impl FnOnce(Points) -> Result<T> + Send) -> PyResult<T> {
         let (axes, coordinates) = (self.0, self.1.as_slice()?);
-        released(self.1.py(), || job(Points::new(axes, coordinates)?))
+        released_sized(self.1.py(), others.map(|others| others + 4 * coordinates.len()), || {
+            job(Points::new(axes, coordinates)?)
+        })
     }
 }
 
@@ -59,18 +62,22 @@ impl Domain {
 
     #[staticmethod]
     fn grid_around(points: Coordinates, spacing: Vec<f64>, margin: f64) -> PyResult<Self> {
-        Ok(Self(Kind::Grid(points.with_points(|points| Grid::around(points, &spacing, margin))?)))
+        Ok(Self(Kind::Grid(points.with_points(Some(0), |points| Grid::around(points, &spacing, margin))?)))
     }
 
     #[staticmethod]
     fn mesh(vertices: Coordinates, corners: usize, cells: PyReadonlyArray1<i64>) -> PyResult<Self> {
         let cells = cells.as_slice()?;
-        vertices.with_points(|vertices| Mesh::new(vertices, corners, cells, &runtime(None, None))).map(Self::of_mesh)
+        vertices
+            .with_points(Some(cells.len()), |vertices| Mesh::new(vertices, corners, cells, &runtime(None, None)))
+            .map(Self::of_mesh)
     }
 
     #[staticmethod]
     fn mesh_around(points: Coordinates, max_edge: f64, margin: f64) -> PyResult<Self> {
-        points.with_points(|points| Mesh::around(points, max_edge, margin, &runtime(None, None))).map(Self::of_mesh)
+        points
+            .with_points(None, |points| Mesh::around(points, max_edge, margin, &runtime(None, None)))
+            .map(Self::of_mesh)
     }
 
     /// The number of nodes, the dimension, and the number of axes.
@@ -101,7 +108,8 @@ impl Domain {
     }
 
     fn projector<'py>(&self, py: Python<'py>, points: Coordinates) -> PyResult<Bound<'py, PyAny>> {
-        to_scipy(py, &points.with_points(|points| self.get().projector(points, &runtime(None, None)))?)
+        let searched = if let Kind::Mesh(mesh) = &self.0 { mesh.cells().len() } else { 0 };
+        into_scipy(py, points.with_points(Some(searched), |points| self.get().projector(points, &runtime(None, None)))?)
     }
 
     fn mass<'py>(&self, py: Python<'py>, lumped: bool) -> PyResult<Bound<'py, PyAny>> {
@@ -110,10 +118,10 @@ impl Domain {
             true => Ok(Csr::from_diagonal(&domain.elements(&Anisotropy::NONE, &runtime)?.mass)),
             false => domain.consistent_mass(&runtime),
         });
-        to_scipy(py, &mass?)
+        into_scipy(py, mass?)
     }
 
     fn stiffness<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_scipy(py, &released(py, || self.get().elements(&Anisotropy::NONE, &runtime(None, None)))?.stiffness)
+        into_scipy(py, released(py, || self.get().elements(&Anisotropy::NONE, &runtime(None, None)))?.stiffness)
     }
 }

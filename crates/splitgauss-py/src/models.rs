@@ -7,7 +7,7 @@ use splitgauss::model::{self, Anisotropy};
 
 use crate::arrays::Matrix;
 use crate::domains::Domain;
-use crate::errors::{released, released_sized};
+use crate::errors::released_sized;
 use crate::gaussian::{Gaussian, Options};
 
 #[pyfunction]
@@ -23,14 +23,14 @@ fn ar1(py: Python, n: usize, rho: f64, sd: f64, options: &Options) -> PyResult<G
 #[pyfunction]
 fn car(py: Python, graph: Matrix, alpha: f64, tau: f64, options: &Options) -> PyResult<Gaussian> {
     let weights = graph.to_csr(&options.0.runtime)?;
-    released_sized(py, Some(weights.nnz() + weights.rows()), || model::car(&weights, alpha, tau, &options.0))
+    released_sized(py, Some(weights.nnz() + weights.rows()), || model::car(weights, alpha, tau, &options.0))
         .map(Gaussian)
 }
 
 #[pyfunction]
 fn icar(py: Python, graph: Matrix, sd: f64, scaled: bool, options: &Options) -> PyResult<Gaussian> {
     let weights = graph.to_csr(&options.0.runtime)?;
-    released_sized(py, Some(weights.nnz() + weights.rows()), || model::icar(&weights, sd, scaled, &options.0))
+    released_sized(py, Some(weights.nnz() + weights.rows()), || model::icar(weights, sd, scaled, &options.0))
         .map(Gaussian)
 }
 
@@ -56,13 +56,22 @@ fn matern(
 
 #[pyfunction]
 fn kron(py: Python, time: &Gaussian, space: &Gaussian, options: &Options) -> PyResult<Gaussian> {
-    released(py, || model::kron(&time.0, &space.0, &options.0)).map(Gaussian)
+    released_sized(py, entries(&time.0).checked_mul(entries(&space.0)), || model::kron(&time.0, &space.0, &options.0))
+        .map(Gaussian)
 }
 
 #[pyfunction]
 fn stack(py: Python, parts: Vec<Py<Gaussian>>, options: &Options) -> PyResult<Gaussian> {
     let parts: Vec<_> = parts.iter().map(|part| &part.get().0).collect();
-    released(py, || model::stack(&parts, &options.0)).map(Gaussian)
+    released_sized(py, parts.iter().try_fold(0usize, |sum, part| sum.checked_add(entries(part))), || {
+        model::stack(&parts, &options.0)
+    })
+    .map(Gaussian)
+}
+
+/// The entries of a part's precision. One that must first be solved for its mean counts as past all bounds.
+fn entries(part: &splitgauss::Gaussian) -> usize {
+    part.precision().matrix().ok().filter(|_| part.shift().is_none()).map_or(usize::MAX, |matrix| matrix.nnz())
 }
 
 /// The share by which a draw that stopped after each of `counts` cycles could leave a variance wrong.

@@ -29,7 +29,7 @@ pub fn read_lists(mut lines: Lines, any_ids: bool) -> Result<Csr> {
         }
         _ => return Err(malformed!("line {line}: the file ends inside the list of node {}", lists.last_name())),
     }
-    super::adjacency(&lists.into_matrix()?)
+    super::adjacency(lists.into_matrix()?)
 }
 
 /// What the next word means.

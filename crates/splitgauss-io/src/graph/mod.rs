@@ -8,6 +8,6 @@ use crate::Result;
 pub use lists::read_lists;
 
 /// Drops the diagonal of a matrix of weights, and makes each edge go both ways. Messages count from 1, as files do.
-pub fn adjacency(weights: &Csr) -> Result<Csr> {
+pub fn adjacency(weights: Csr) -> Result<Csr> {
     Ok(splitgauss::model::adjacency(weights, 1)?)
 }

@@ -190,11 +190,11 @@ impl Maker<'_> {
     }
 
     fn bym2(&mut self, name: &str, graph: &Csr, mixing: Hyper, scale: Scale) -> Result<Vec<(Field, Strength)>> {
-        let (graph, options) = (Graph::new(graph)?, self.options);
+        let (graph, options) = (Graph::new(graph.clone())?, self.options);
         let (whole, factors) = (Box::new(self.strength(name, scale, 1.0)?), graph.scaling_factors(options)?);
         let distance = || mixing_distance(&graph, &factors, options);
         let mixing = self.parameters.add(format!("{name}.mixing"), mixing, &Meaning::Mixing(&distance))?;
-        let fields = [Field::diagonal(&vec![1.0; graph.components().len()]), Field::icar(&graph, Some(&factors))?];
+        let fields = [Field::diagonal(&vec![1.0; graph.size()]), Field::icar(&graph, Some(&factors))?];
         let has_variance =
             |&(_, rest): &(Field, bool)| !matches!(mixing, Value::Known(share) if share == f64::from(rest));
         let parts = fields.into_iter().zip([true, false]).filter(has_variance);
@@ -245,10 +245,10 @@ impl Maker<'_> {
             }
             Effect::Ar1 { n, rho, scale } => (Field::ar1(n, add("rho", rho, Meaning::Correlation)?)?, scale, 1.0),
             Effect::Car { ref graph, alpha, scale } => {
-                (Field::car(Graph::new(graph)?, add("alpha", alpha, Meaning::Dependence)?)?, scale, 1.0)
+                (Field::car(Graph::new(graph.clone())?, add("alpha", alpha, Meaning::Dependence)?)?, scale, 1.0)
             }
             Effect::Icar { ref graph, scaled, scale } => {
-                let graph = Graph::new(graph)?;
+                let graph = Graph::new(graph.clone())?;
                 let factors = scaled.then(|| graph.scaling_factors(self.options)).transpose()?;
                 (Field::icar(&graph, factors.as_deref())?, scale, 1.0)
             }

@@ -53,7 +53,7 @@ impl Field {
     }
 
     pub fn car(graph: Graph, alpha: Value) -> Result<Self> {
-        let size = graph.components().len();
+        let size = graph.size();
         Self::plain(Shape::Car(graph, alpha), size).settled()
     }
 
@@ -70,10 +70,10 @@ impl Field {
     }
 
     pub fn walk(walk: Walk, centred: bool) -> Result<Self> {
-        let Prior { precision, null_space, .. } = walk.prior(1.0)?;
+        let Prior { precision, flat, .. } = walk.prior(1.0)?;
         let n = precision.rows();
-        let column = |null: &Csr, k| (0..n).map(|row| null.get(row, k)).collect();
-        let flat = null_space.iter().flat_map(|null| (usize::from(centred)..null.cols()).map(|k| column(null, k)));
+        let dense = |rows: &Csr, k| (0..n).map(|node| rows.get(k, node)).collect();
+        let flat = flat.iter().flat_map(|rows| (usize::from(centred)..rows.rows()).map(|k| dense(rows, k)));
         let zero_sums = centred.then(|| (0..n as u32).collect()).into_iter().collect();
         Ok(Self { zero_sums, flat: flat.collect(), ..Self::plain(Shape::Constant(precision), n) })
     }
@@ -218,8 +218,7 @@ fn flows(n: usize, links: impl Iterator<Item = (usize, usize)>, kept: impl Into<
 }
 
 fn kronecker(a: Csr, b: Csr) -> Result<Csr> {
-    let bare = |precision| Prior { precision, null_space: None, root: None };
-    Ok(Prior::kron(bare(a), bare(b))?.precision)
+    crate::model::kronecker_product(&a, &b)
 }
 
 /// The geometric mean of the deviations of a walk with unit steps.

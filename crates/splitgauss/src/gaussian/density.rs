@@ -126,7 +126,7 @@ impl Gaussian {
         if self.system.is_matrix_free() || budget <= 0.0 {
             return Ok(None);
         }
-        let matrix = &self.system.matrix;
+        let matrix = self.system.matrix();
         let price = |_: &_| Ok(cost::ordering(matrix) + cost::factoring(matrix, &factor::estimate(matrix), 0));
         if self.options.runtime.run(price)? > budget {
             return Ok(None);

@@ -23,8 +23,8 @@ const RESCALING: f64 = 0.913;
 
 /// A prior that has a root, and the rows R whose RᵀR has since joined its sparse part.
 pub(super) struct Rooted {
-    prior: Description,
-    observed: Csr,
+    pub prior: Description,
+    pub observed: Csr,
 }
 
 impl Rooted {
@@ -33,6 +33,29 @@ impl Rooted {
         let observed = Csr::stack(Some(&self.observed), Some(rows)).unwrap_or_else(|| rows.clone());
         Arc::new(Self { prior: self.prior.clone(), observed })
     }
+}
+
+/// Rows with the same RᵀR, of which none is a multiple of another. Beside a smooth prior's variance the noise
+/// is lost to rounding, and two readings at one place would be dependent.
+fn merge_repeats(rows: &Csr) -> Csr {
+    let shape = |row: u32| {
+        let values = rows.row(row as usize).1;
+        values.iter().map(|value| value / values[0])
+    };
+    let by_places = |a: &u32, b: &u32| rows.row(*a as usize).0.cmp(rows.row(*b as usize).0);
+    let mut sorted: Vec<u32> = (0..rows.rows() as u32).filter(|&row| rows.row_len(row as usize) > 0).collect();
+    sorted.sort_by(|a, b| by_places(a, b).then_with(|| shape(*a).sum::<f64>().total_cmp(&shape(*b).sum())));
+    let is_multiple = |a: &u32, b: &u32| {
+        by_places(a, b).is_eq() && shape(*a).zip(shape(*b)).all(|(a, b)| (a - b).abs() <= 4.0 * f64::EPSILON * a.abs())
+    };
+    let first = |row: u32| rows.row(row as usize).1[0];
+    let scale = |same: &[u32]| same.iter().map(|&row| (first(row) / first(same[0])).powi(2)).sum::<f64>().sqrt();
+    let mut kept: Vec<(u32, f64)> = sorted.chunk_by(is_multiple).map(|same| (same[0], scale(same))).collect();
+    kept.sort_by_key(|row| row.0);
+    let (picks, scales): (Vec<u32>, Vec<f64>) = kept.into_iter().unzip();
+    let mut merged = rows.pick_rows(&picks);
+    merged.scale_rows(&scales);
+    merged
 }
 
 /// The parts of a shift A₀μ + s. Rounding spoils that product where only a root can handle the prior's A₀.
@@ -101,7 +124,8 @@ impl Gaussian {
         let Some(Rooted { prior, observed }) = own.rooted.as_deref().filter(|_| !self.system.is_matrix_free()) else {
             return Ok(None);
         };
-        let low_rank = Csr::stack(Some(observed), own.precision.low_rank()).filter(|rows| rows.rows() > 0);
+        let low_rank =
+            Csr::stack(Some(&merge_repeats(observed)), own.precision.low_rank()).filter(|rows| rows.rows() > 0);
         let mut description = Description { constraints: own.constraints.clone(), ..prior.clone() };
         description.precision.low_rank = low_rank.map(Arc::new);
         System::new(description, watch).map(Some)

@@ -21,6 +21,7 @@ mod options;
 mod parts;
 mod plan;
 mod precision;
+mod priors;
 mod quadrature;
 mod report;
 mod reuse;

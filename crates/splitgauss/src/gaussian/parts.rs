@@ -47,7 +47,7 @@ impl Gaussian {
     /// The matrix on which to build a cycle for [`Gaussian::parts_with_cycle`]. It is always definite.
     pub fn sweep_matrix(&self) -> Result<Arc<Symmetric>> {
         require!(!self.system.is_matrix_free(), "a splitting needs the precision's entries, not an operator");
-        Ok(self.system.matrix.clone())
+        Ok(self.system.matrix().clone())
     }
 
     /// The machinery around another cycle, which splits [`Gaussian::sweep_matrix`] in `order`.

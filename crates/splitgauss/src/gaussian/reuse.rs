@@ -49,7 +49,7 @@ impl Reuse {
         if is_same {
             return Ok(Self::Engine(engine.clone()));
         }
-        let analysed = engine.plan.analysed.as_ref().unwrap_or(&parent.system.matrix).clone();
+        let analysed = engine.plan.analysed.as_ref().unwrap_or(parent.system.matrix()).clone();
         // Conditioning needs a cycle that mixes no components, and an old P would join those that have come apart.
         let keeps_apart = || {
             let is_conditioned_multigrid = engine.route.method == Method::Multigrid && system.rows.is_some();

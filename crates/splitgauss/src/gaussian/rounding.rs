@@ -18,7 +18,7 @@ pub(super) const REMEDY: &str = "If the field is intrinsic, give its null_space"
 
 /// ρ for a system's sparse and low-rank parts together.
 pub(super) fn system_energy(system: &System, vector: &[f64]) -> f64 {
-    let [energy, absolute] = system.precision.sparse().unwrap_or(&system.matrix).energies(vector);
+    let [energy, absolute] = system.precision.sparse().unwrap_or(system.matrix()).energies(vector);
     let seen = system.precision.low_rank().map_or(0.0, |rows| rows.apply(vector).iter().map(|x| x * x).sum());
     (energy + seen) / (absolute + seen)
 }
@@ -103,7 +103,9 @@ pub(super) fn of_factor(
 
 /// Makes a failed set-up say that the precision is singular, where a constant on one component shows it.
 pub(super) fn explain(error: Error, matrix: &System) -> Error {
-    if matrix.is_matrix_free() || !matches!(error, Error::NotPositiveDefinite(_) | Error::Convergence(_)) {
+    // A builder knows its prior's null space, however near to singular rounding brings it.
+    let is_known = matrix.description.root.is_some();
+    if is_known || matrix.is_matrix_free() || !matches!(error, Error::NotPositiveDefinite(_) | Error::Convergence(_)) {
         return error;
     }
     let (labels, count) = matrix.components();

@@ -76,7 +76,7 @@ impl Route {
     fn conditioned(mut self, system: &System, options: &Options, watch: &Watch) -> Result<Self> {
         if let Some(cycle) = self.action.cycle.clone().filter(|_| self.method == Method::Multigrid) {
             let scratch = Scratch::new(&options.backend, watch);
-            if let Some(deflated) = Deflated::around(cycle, &system.matrix, &self.order, options.tol, &scratch)? {
+            if let Some(deflated) = Deflated::around(cycle, system.matrix(), &self.order, options.tol, &scratch)? {
                 self.action = Action::plain(Arc::new(deflated));
             }
         }

@@ -26,7 +26,7 @@ const MISS: f64 = 0.03;
 const TUNING_SHARE: f64 = 1e-2;
 
 pub(super) fn route(scheme: &Scheme, system: &System, scratch: &Scratch) -> Result<Route> {
-    let loaded = Loaded::new(&adapted(scheme, system.interior(), scratch)?, &system.matrix, scratch)?;
+    let loaded = Loaded::new(&adapted(scheme, system.interior(), scratch)?, system.matrix(), scratch)?;
     loaded.check_converges(scratch)?;
     let (mut levels, mut sweeps) = (loaded.levels, None);
     let cycle = match (loaded.cycle, loaded.preconditioner) {
@@ -39,7 +39,7 @@ pub(super) fn route(scheme: &Scheme, system: &System, scratch: &Scratch) -> Resu
             sweeps = Some(loaded.splitting);
             let helper = Scheme::Ssor(loaded.scheme.relaxation().cloned().unwrap_or_else(|| 1.0.into()));
             let helper = helper.with_omega(helper.omega().map_or(1.0, |omega| omega.min(1.6)));
-            Loaded::new(&helper, &system.matrix, scratch)?.cycle.expect("SSOR is a cycle")
+            Loaded::new(&helper, system.matrix(), scratch)?.cycle.expect("SSOR is a cycle")
         }
     };
     let action = Action::of_cycle(system, &loaded.order, cycle, scratch)?;

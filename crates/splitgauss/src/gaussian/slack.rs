@@ -15,8 +15,13 @@ use crate::splitting::{Cycle, Input, Operator, PassNoise};
 /// S as a share of the diagonal. A mode slower than this is lost to rounding anyway.
 const SHARE: f64 = 1e-11;
 
-/// A + S, where S is 1 for a row of zeros.
+/// A + S, for a positive diagonal. It starts no parallel work, so it may be made anywhere.
 pub(super) fn definite(matrix: &Symmetric) -> Arc<Symmetric> {
+    Arc::new(matrix.with_diagonal(|entry| entry + SHARE * entry))
+}
+
+/// A + S, where S is 1 for a row of zeros.
+pub(super) fn definite_despite_zeros(matrix: &Symmetric) -> Arc<Symmetric> {
     let diagonal = matrix.diagonal();
     matrix.plus_diagonal(&matrix.map_rows(|row| if diagonal[row] > 0.0 { SHARE * diagonal[row] } else { 1.0 }))
 }

@@ -1,7 +1,7 @@
 //! The centred problem that an engine solves: N(0, A⁻¹) on the subspace that constraints and flat directions leave.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Method;
 use super::border::Hubs;
@@ -66,8 +66,8 @@ pub(super) struct System {
     pub description: Description,
     /// The precision with fixed unknowns cut loose, which changes nothing on the subspace.
     pub precision: Precision,
-    /// Its sparse part, made definite by [`slack::definite`] if there is a null space.
-    pub matrix: Arc<Symmetric>,
+    /// Its sparse part, made definite by [`slack::definite`] if there is a null space. See [`System::matrix`].
+    matrix: OnceLock<Arc<Symmetric>>,
     /// Which unknowns a constraint of one entry fixes. Empty if there are none.
     is_fixed: Vec<bool>,
     /// The null space of the sparse part.
@@ -91,7 +91,7 @@ impl Deref for System {
     type Target = Symmetric;
 
     fn deref(&self) -> &Symmetric {
-        &self.matrix
+        self.matrix()
     }
 }
 
@@ -99,8 +99,19 @@ impl System {
     pub fn new(description: Description, watch: &Watch) -> Result<Self> {
         let mut system = Self::undivided(description, watch)?;
         system.hubs = Hubs::of(&system, watch)?.map(Box::new);
-        system.matrix = system.interior().matrix.clone();
+
         Ok(system)
+    }
+
+    /// The number of unknowns.
+    pub fn size(&self) -> usize {
+        self.precision.size
+    }
+
+    /// The matrix that is swept or factored. It is made at first use, since a prior that is only observed needs none.
+    pub fn matrix(&self) -> &Arc<Symmetric> {
+        let Self { matrix, precision, .. } = self.interior();
+        matrix.get_or_init(|| slack::definite(precision.sparse().expect("any other matrix is made at once")))
     }
 
     /// The system that is swept or factored: this one, with any hubs held at zero.
@@ -201,7 +212,7 @@ impl System {
 
     /// The matrix that `method` splits.
     pub fn matrix_for(&self, method: Method, watch: &Watch) -> Result<Arc<Symmetric>> {
-        if method == Method::Cholesky { Ok(self.pinned(watch)?.0) } else { Ok(self.matrix.clone()) }
+        if method == Method::Cholesky { Ok(self.pinned(watch)?.0) } else { Ok(self.matrix().clone()) }
     }
 
     /// The matrix to factor, and what its pins add to the log-determinant.
@@ -212,10 +223,10 @@ impl System {
             return hubs.interior.pinned(watch);
         }
         let Some(null) = &self.null else {
-            return Ok((self.matrix.clone(), 0.0));
+            return Ok((self.matrix().clone(), 0.0));
         };
         let pins = Touch::new(&Csr::identity(self.size()), &null.rows, &[], watch)?;
-        let matrix = self.precision.sparse().unwrap_or(&self.matrix);
+        let matrix = self.precision.sparse().unwrap_or_else(|| self.matrix());
         let (mut weights, mut added) = (vec![0.0; self.size()], 2.0 * pins.log_determinant);
         for at in pins.pivots.iter().map(|&at| at as usize) {
             weights[at] = if matrix.diagonal()[at] > 0.0 { matrix.diagonal()[at] } else { 1.0 };
@@ -249,11 +260,13 @@ fn cut_loose(matrix: &Symmetric, is_fixed: &[bool]) -> Arc<Symmetric> {
     matrix.filter(|i, j| i == j || !(is_fixed[i] || is_fixed[j])).plus_diagonal(&ones)
 }
 
-fn swept(precision: &Precision, is_singular: bool) -> Arc<Symmetric> {
+/// The matrix that is swept, unless that is only the sparse part with some slack.
+fn swept(precision: &Precision, is_singular: bool) -> OnceLock<Arc<Symmetric>> {
     match precision.sparse() {
-        Some(matrix) if is_singular || matrix.diagonal().contains(&0.0) => slack::definite(matrix),
-        Some(matrix) => matrix.clone(),
-        None => Arc::new(Symmetric::trusted(Csr::identity(precision.size))),
+        Some(matrix) if matrix.diagonal().contains(&0.0) => slack::definite_despite_zeros(matrix).into(),
+        Some(_) if is_singular => OnceLock::new(),
+        Some(matrix) => matrix.clone().into(),
+        None => Arc::new(Symmetric::trusted(Csr::identity(precision.size))).into(),
     }
 }
 

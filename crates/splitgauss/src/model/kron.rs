@@ -1,11 +1,13 @@
 //! Separable fields. A draw is one draw in space for each time, mixed along time by the square root of its covariance.
+//!
+//! Where time has no square root at hand, the two swap roles.
 
 use std::sync::Arc;
 
 use super::check_size;
-use super::prior::{HostCovariance, OnHost, Part, Prior, in_blocks, loaded};
+use super::prior::Prior;
+use super::root::{HostCovariance, OnHost, Part, in_blocks, loaded};
 use super::series::Series;
-use super::stack::join;
 use crate::backend::{Scratch, Triangular};
 use crate::error::require;
 use crate::gaussian::{Gaussian, LoadedRoot, Method, Options, Root};
@@ -14,9 +16,9 @@ use crate::runtime::{Watch, memory};
 use crate::sparse::{Csr, Order};
 use crate::{Error, Result};
 
-/// The Gaussian whose covariance is the Kronecker product of those of two centred ones. See [`Prior::kron`].
+/// The Gaussian whose covariance is the Kronecker product of those of two centred ones.
 ///
-/// A constraint on either holds at each node of the other.
+/// Node s at time t is unknown t · S + s. A constraint on either holds at each node of the other.
 pub fn kron(time: &Gaussian, space: &Gaussian, options: &Options) -> Result<Gaussian> {
     for (name, part) in [("time", time), ("space", space)] {
         let is_zero = |values: Option<&[f64]>| values.is_none_or(|values| values.iter().all(|&value| value == 0.0));
@@ -24,32 +26,38 @@ pub fn kron(time: &Gaussian, space: &Gaussian, options: &Options) -> Result<Gaus
             is_zero(part.shift().or(part.given_mean())) && is_zero(part.constraints().map(|given| given.1));
         require!(is_centred, "kron takes Gaussians with mean zero, and {name} has another; set the product's mean");
     }
-    let (prior, constraints) = options.runtime.run(|_| {
-        let prior = Prior::kron(Prior::of(time)?, Prior::of(space)?)?;
-        let [in_time, in_space] = [time, space].map(|part| part.constraints().map(|given| given.0.transpose()));
-        Ok((
-            prior,
-            at_each_node(in_time.as_ref(), time.size(), in_space.as_ref(), space.size())?.map(|k| k.transpose()),
-        ))
+    let (gaussian, constraints) = options.runtime.run(|watch| {
+        let sizes = (time.size(), space.size());
+        let constraints = at_each_node([time, space].map(|part| part.constraints().map(|given| given.0)), sizes)?;
+        let (time, space) = (written_out(time, watch)?, written_out(space, watch)?);
+        let prior = Prior {
+            precision: product(time.precision().matrix()?, space.precision().matrix()?)?,
+            flat: at_each_node([&time, &space].map(Gaussian::given_null_rows), sizes)?,
+            root: Some(Arc::new(KronRoot { time, space })),
+        };
+        Ok((prior.trusted(options)?, constraints))
     })?;
-    let gaussian = prior.gaussian(options)?;
     let Some(constraints) = constraints else { return Ok(gaussian) };
     let values = vec![0.0; constraints.rows()];
     gaussian.constrain(constraints, &values)
 }
 
-impl Prior {
-    /// The Kronecker product, in which node s at time t is unknown t · S + s. Call it inside a runtime's job.
-    pub fn kron(time: Self, space: Self) -> Result<Self> {
-        Ok(Self {
-            precision: product(&time.precision, &space.precision)?,
-            null_space: at_each_node(time.null_space.as_ref(), time.size(), space.null_space.as_ref(), space.size())?,
-            root: Some(Arc::new(KronRoot { time, space })),
-        })
-    }
+/// `part` without its constraints, and with any dense observations among its entries.
+fn written_out(part: &Gaussian, watch: &Watch) -> Result<Gaussian> {
+    let found = match part.precision().low_rank().map(|_| part.precision().entries()) {
+        None => part.sparse_part(watch)?,
+        Some(entries) => {
+            let flat = || part.null_space().map(|columns| columns.transpose());
+            let prior = entries.map(|entries| Prior { precision: entries.into_owned(), flat: flat(), root: None });
+            prior.map(|prior| prior.gaussian(part.options())).transpose()?
+        }
+    };
+    let refusal = "kron needs each part's entries: not an operator, nor dense observations of a large part";
+    found.ok_or_else(|| Error::Input(refusal.into()))
 }
 
-fn product(a: &Csr, b: &Csr) -> Result<Csr> {
+/// The Kronecker product of two matrices. Call it inside a runtime's job.
+pub(crate) fn product(a: &Csr, b: &Csr) -> Result<Csr> {
     check_size("the Kronecker product", a.rows() as f64 * b.rows() as f64, 0.0)?;
     check_size("the Kronecker product", a.cols() as f64 * b.cols() as f64, 0.0)?;
     memory::ensure_fits(12.0 * a.nnz() as f64 * b.nnz() as f64, "the Kronecker product")?;
@@ -59,67 +67,85 @@ fn product(a: &Csr, b: &Csr) -> Result<Csr> {
         |row| a.row_len(row / b.rows()) * b.row_len(row % b.rows()),
         || (),
         |(), row, out| {
+            let (columns, values) = b.row(row % b.rows());
             for (outer, scale) in a.entries(row / b.rows()) {
-                b.entries(row % b.rows()).for_each(|(j, value)| out.push((outer * b.cols() + j) as u32, scale * value));
+                let first = (outer * b.cols()) as u32;
+                out.push_all(columns.iter().zip(values).map(|(j, value)| (first + j, scale * value)));
             }
         },
     ))
 }
 
-/// The columns of `in_time` at each place, and those of `in_space` at each time.
-fn at_each_node(in_time: Option<&Csr>, times: usize, in_space: Option<&Csr>, places: usize) -> Result<Option<Csr>> {
-    let identity = |n: usize| Csr::from_diagonal(&vec![1.0; n]);
-    let in_time = in_time.map(|columns| product(columns, &identity(places))).transpose()?;
-    let in_space = in_space.map(|columns| product(&identity(times), columns)).transpose()?;
-    Ok(match (in_time, in_space) {
-        (Some(a), Some(b)) => Some(join(&[(0, &a), (0, &b)], times * places)),
-        (a, b) => a.or(b),
-    })
+/// The rows `in_time` at each place, and the rows `in_space` at each time.
+fn at_each_node([in_time, in_space]: [Option<&Csr>; 2], (times, places): (usize, usize)) -> Result<Option<Csr>> {
+    let in_time = in_time.map(|rows| product(rows, &Csr::identity(places))).transpose()?;
+    let in_space = in_space.map(|rows| product(&Csr::identity(times), rows)).transpose()?;
+    Ok(Csr::stack(in_time.as_ref(), in_space.as_ref()))
 }
 
 struct KronRoot {
-    time: Prior,
-    space: Prior,
+    time: Gaussian,
+    space: Gaussian,
+}
+
+/// The covariance in which `time` mixes draws of `space`, if `time` has a factor.
+fn separable(time: &Gaussian, space: &Gaussian, options: &Options, watch: &Watch) -> Result<Option<Separable>> {
+    let options_for = |method, copies: usize| Options {
+        method,
+        tol: 0.45 * options.tol,
+        expected_draws: options.expected_draws.saturating_mul(copies as u64),
+        ..options.clone()
+    };
+    let series = Series::of(time);
+    let method = if series.is_some() { Method::Auto } else { Method::Cholesky };
+    let time = match Part::new(time, &options_for(method, space.size()), watch) {
+        Err(Error::Memory(_) | Error::Convergence(_) | Error::NotPositiveDefinite(_)) if series.is_none() => {
+            return Ok(None);
+        }
+        time => time?,
+    };
+    let mixer = match (series, time.factor()?) {
+        (Some(series), _) => Mixer::Series(series),
+        (None, Some(factor)) => {
+            Mixer::Factor(options.backend.triangle(factor.clone())?, Order::new(factor.symbolic().order().to_vec()))
+        }
+        (None, None) => return Ok(None),
+    };
+    let space = Part::new(space, &options_for(Method::Auto, time.size()), watch)?;
+    Ok(Some(Separable { time, mixer, space }))
 }
 
 impl Root for KronRoot {
     fn load(&self, options: &Options, watch: &Watch) -> Result<Option<LoadedRoot>> {
         let (times, places) = (self.time.size(), self.space.size());
-        let options_for = |method, copies: usize| Options {
-            method,
-            tol: 0.45 * options.tol,
-            expected_draws: options.expected_draws.saturating_mul(copies as u64),
-            ..options.clone()
+        // The part that mixes runs fastest in a block, so that each of its series is one vector.
+        let (covariance, order) = if let Some(found) = separable(&self.time, &self.space, options, watch)? {
+            (found, Order::new((0..times * places).map(|at| (at % times * places + at / times) as u32).collect()))
+        } else if let Some(swapped) = separable(&self.space, &self.time, options, watch)? {
+            (swapped, Order::NATURAL)
+        } else {
+            // A part that is at fault by itself says so here.
+            [&self.time, &self.space].into_iter().try_for_each(|part| Part::new(part, options, watch).map(drop))?;
+            return Err(Error::Convergence(
+                "both parts of the product are so smooth that rounding spoils their factors; make one rougher, or \
+                 take a random_walk or an ar1 for it"
+                    .into(),
+            ));
         };
-        let series = Series::of(&self.time);
-        let method = if series.is_some() { Method::Auto } else { Method::Cholesky };
-        let time = match Part::new(&self.time, &options_for(method, places), watch) {
-            Err(Error::Memory(_)) => return Ok(None),
-            time => time?,
-        };
-        let mixer = match (series, time.factor()?) {
-            (Some(series), _) => Mixer::Series(series),
-            (None, Some(factor)) => {
-                Mixer::Factor(options.backend.triangle(factor.clone())?, Order::new(factor.symbolic().order().to_vec()))
-            }
-            (None, None) => return Ok(None),
-        };
-        let space = Part::new(&self.space, &options_for(Method::Auto, times), watch)?;
-        let [first, second] = [&time, &space].map(|part| part.report.covariance_error);
-        // Time runs fastest in a block, so that each place's series is one vector.
-        let order = Order::new((0..times * places).map(|at| (at % times * places + at / times) as u32).collect());
-        let method = space.report.method;
-        loaded(OnHost(Separable { time, mixer, space }), order, method, first + second + first * second, options)
+        let [first, second] = [&covariance.time, &covariance.space].map(|part| part.report.covariance_error);
+        let method = covariance.space.report.method;
+        loaded(OnHost(covariance), order, method, first + second + first * second, options)
     }
 
     fn variances(&self, options: &Options, watch: &Watch) -> Result<Option<Vec<f64>>> {
-        let both = self.time.variances(options, watch)?.zip(self.space.variances(options, watch)?);
+        let both = Part::variances(&self.time, options, watch)?.zip(Part::variances(&self.space, options, watch)?);
         Ok(both.map(|(time, space)| time.iter().flat_map(|t| space.iter().map(move |s| t * s)).collect()))
     }
 
     fn log_determinant(&self, options: &Options, watch: &Watch) -> Result<Option<f64>> {
-        let both = self.time.log_determinant(options, watch)?.zip(self.space.log_determinant(options, watch)?);
-        Ok(both.map(|((time, time_rank), (space, space_rank))| space_rank as f64 * time + time_rank as f64 * space))
+        let of = |part| Part::log_determinant(part, options, watch);
+        let [time_rank, space_rank] = [&self.time, &self.space].map(|part| part.dimension() as f64);
+        Ok(of(&self.time)?.zip(of(&self.space)?).map(|(time, space)| space_rank * time + time_rank * space))
     }
 }
 

@@ -5,7 +5,8 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use super::prior::{Prior, loaded};
+use super::prior::Prior;
+use super::root::loaded;
 use super::rough::Lattice;
 use super::{Anisotropy, Domain, Elements, check_positive, precision_of};
 use crate::Result;
@@ -32,7 +33,7 @@ pub fn matern(
 ) -> Result<Gaussian> {
     check_positive("range", range).and(precision_of(sd))?;
     let family = Matern::new(domain, alpha, anisotropy, &options.runtime)?;
-    options.runtime.run(move |_| family.prior(range, sd))?.gaussian(options)
+    options.runtime.run(move |_| family.prior(range, sd)?.gaussian(options))
 }
 
 /// Matérn fields of one smoothness on one domain. A precision is a sum of matrices that are made once, here.
@@ -94,7 +95,7 @@ impl Matern {
         require!(stiffest.is_normal(), "range {range:e} and sd {sd:e} put the precision out of a double's range");
         let representation = (4.0 * f64::EPSILON * sd).powi(2) * stiffest;
         let root = MaternRoot { elements: self.elements.clone(), alpha, length_squared, scale, representation };
-        Ok(Prior { precision, null_space: None, root: (alpha > 1).then(|| Arc::new(root) as _) })
+        Ok(Prior { precision, flat: None, root: (alpha > 1).then(|| Arc::new(root) as _) })
     }
 
     /// K, whose pattern is that of G. It is far cheaper to factor than the precision. Call it inside a runtime's job.
@@ -190,8 +191,8 @@ impl MaternRoot {
             expected_draws: options.expected_draws.saturating_mul(3),
             ..options.clone()
         };
-        let precision = operator(&self.elements, self.length_squared);
-        Prior { precision, null_space: None, root: None }.prepared(&options, watch)
+        let inner = Gaussian::builder(operator(&self.elements, self.length_squared)).options(options).build_lazily()?;
+        inner.prepare_within(watch).map(|()| inner)
     }
 }
 

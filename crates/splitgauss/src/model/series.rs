@@ -5,28 +5,30 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::prior::{HostCovariance, OnHost, Prior, loaded};
+use super::prior::Prior;
+use super::root::{HostCovariance, OnHost, loaded};
 use super::{check_size, precision_of};
 use crate::Result;
 use crate::backend::Scratch;
 use crate::error::require;
 use crate::gaussian::{Gaussian, LoadedRoot, Method, Options, Root};
 use crate::noise::Noise;
-use crate::runtime::Watch;
-use crate::sparse::{Csr, Order};
+use crate::runtime::{Watch, memory};
+use crate::sparse::vector::dot;
+use crate::sparse::{Csr, Order, RowWriter};
 
 const MOST_ORDER: usize = 4;
 /// The memory that assembly takes for each step of a series.
-const STEP_BYTES: f64 = 200.0;
+const STEP_BYTES: f64 = 150.0;
 
 /// The walk of `n` steps whose differences of this `order` are independent N(0, `sd`²). See [`Walk`].
 pub fn random_walk(n: usize, order: usize, cyclic: bool, sd: f64, options: &Options) -> Result<Gaussian> {
-    options.runtime.run(|_| Walk::new(n, order, cyclic)?.prior(sd))?.gaussian(options)
+    options.runtime.run(|_| Walk::new(n, order, cyclic)?.prior(sd)?.trusted(options))
 }
 
 /// The stationary series of `n` steps with correlation `rho` between neighbours and marginal deviation `sd`.
 pub fn ar1(n: usize, rho: f64, sd: f64, options: &Options) -> Result<Gaussian> {
-    options.runtime.run(|_| Ar1::new(n)?.prior(rho, sd))?.gaussian(options)
+    options.runtime.run(|_| Ar1::new(n)?.prior(rho, sd)?.trusted(options))
 }
 
 /// Random walks of one length and order. They are flat along polynomials of lower degree, or if cyclic along constants.
@@ -48,16 +50,38 @@ impl Walk {
 
     /// The prior with precision DᵀD/`sd`², D taking differences. Call it inside a runtime's job.
     pub fn prior(&self, sd: f64) -> Result<Prior> {
-        let (scale, n) = (precision_of(sd)?, self.n);
-        let signed_binomial = |k: usize| (0..k).fold(1.0, |value, j| -value * (self.order - j) as f64 / (j + 1) as f64);
-        let row = |row: usize| (0..=self.order).map(move |k| (row, (row + k) % n, signed_binomial(k)));
-        let rows = if self.cyclic { n } else { n - self.order };
-        let differences = Csr::from_entries((rows, n), (0..rows).flat_map(row))?;
-        let mut precision = differences.transpose().multiply(&differences);
-        precision.values_mut().iter_mut().for_each(|value| *value *= scale);
-        let flat = self.polynomials();
-        let null_space = Csr::from_dense(flat.len(), n, &flat.concat())?.transpose();
-        Ok(Prior { precision, null_space: Some(null_space), root: Some(Arc::new(Series::Walk(*self, sd))) })
+        let (scale, mut precision) = (precision_of(sd)?, self.structure());
+        // Sums of whole numbers are exact, and so symmetric, only if they are scaled last.
+        if scale != 1.0 {
+            precision.values_mut().iter_mut().for_each(|value| *value *= scale);
+        }
+        let flat = Csr::from_dense(self.n - self.rank(), self.n, &self.polynomials())?;
+        Ok(Prior { precision, flat: Some(flat), root: Some(Arc::new(Series::Walk(*self, sd))) })
+    }
+
+    /// DᵀD.
+    fn structure(&self) -> Csr {
+        let Self { n, order, cyclic } = *self;
+        let signed_binomial =
+            |of: usize, k: usize| (0..k).fold(1.0, |value, j| -value * (of - j) as f64 / (j + 1) as f64);
+        let sign = if order % 2 == 0 { 1.0 } else { -1.0 };
+        let inner: Vec<f64> = (0..=2 * order).map(|k| sign * signed_binomial(2 * order, k)).collect();
+        let is_inner = |i: usize| i >= order && i + order < n;
+        // Each difference in which value i has place `own` adds its terms.
+        let places = |i: usize| (0..=order).filter(move |&own| cyclic || (own <= i && i - own + order < n));
+        let fill = |_: &mut (), i: usize, out: &mut RowWriter| {
+            if is_inner(i) {
+                return out.push_all(inner.iter().enumerate().map(|(k, &value)| ((i - order + k) as u32, value)));
+            }
+            for (own, other) in places(i).flat_map(|own| (0..=order).map(move |other| (own, other))) {
+                out.push(
+                    ((n + i + other - own) % n) as u32,
+                    signed_binomial(order, own) * signed_binomial(order, other),
+                );
+            }
+            out.tidy();
+        };
+        Csr::from_rows(n, n, |i| if is_inner(i) { inner.len() } else { places(i).count() * (order + 1) }, || (), fill)
     }
 
     /// The number of directions that are not flat.
@@ -75,17 +99,19 @@ impl Walk {
         (0..self.order).map(factor).sum::<f64>() - 2.0 * self.rank() as f64 * sd.ln()
     }
 
-    /// An orthonormal basis of the null space, by the recurrence of Gram's polynomials.
-    fn polynomials(&self) -> Vec<Vec<f64>> {
-        let n = self.n as f64;
+    /// An orthonormal basis of the null space, laid end to end, by the recurrence of Gram's polynomials.
+    fn polynomials(&self) -> Vec<f64> {
+        let (n, count) = (self.n as f64, self.n - self.rank());
         let link = |k: f64| (k * k * (n * n - k * k) / (16.0 * k * k - 4.0)).abs().sqrt();
-        let mut basis = vec![vec![n.sqrt().recip(); self.n]];
-        for k in 1..self.n - self.rank() {
+        let mut basis = memory::zeroed(count * self.n);
+        basis[..self.n].fill(n.sqrt().recip());
+        for k in 1..count {
             let (back, ahead) = (link(k as f64 - 1.0), link(k as f64));
-            let (last, before) = (&basis[k - 1], &basis[k.saturating_sub(2)]);
-            basis.push(
-                (0..self.n).map(|i| ((i as f64 - (n - 1.0) / 2.0) * last[i] - back * before[i]) / ahead).collect(),
-            );
+            let (known, rest) = basis.split_at_mut(k * self.n);
+            let (last, before) = (&known[(k - 1) * self.n..], &known[k.saturating_sub(2) * self.n..]);
+            for (((i, next), last), before) in (0..).zip(rest).zip(last).zip(before) {
+                *next = ((f64::from(i) - (n - 1.0) / 2.0) * last - back * before) / ahead;
+            }
         }
         basis
     }
@@ -126,8 +152,9 @@ impl Walk {
         // With C the covariance of the walk from zero, this is the diagonal of (I − ZZᵀ) C (I − ZZᵀ).
         let (mut variances, basis): (Vec<f64>, _) = (response.iter().map(|h| h * h).collect(), self.polynomials());
         accumulate(variances.iter_mut(), 1.0);
+        let basis: Vec<&[f64]> = basis.chunks(self.n).collect();
         for z in &basis {
-            let mut image = z.clone();
+            let mut image = z.to_vec();
             self.integrate_transposed(&mut image);
             self.integrate(&mut image);
             let along: Vec<f64> = basis.iter().map(|other| dot(other, &image)).collect();
@@ -179,7 +206,7 @@ impl Ar1 {
                 }
             },
         );
-        Ok(Prior { precision, null_space: None, root: Some(Arc::new(Series::Ar1(*self, rho, sd))) })
+        Ok(Prior { precision, flat: None, root: Some(Arc::new(Series::Ar1(*self, rho, sd))) })
     }
 
     /// The logarithm of the precision's determinant.
@@ -205,10 +232,6 @@ fn centre(x: &mut [f64]) {
     x.iter_mut().for_each(|value| *value -= mean);
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
 /// The square root S of a series, whose last field is sd. SSᵀ is a generalised inverse of the precision.
 #[derive(Clone, Copy)]
 pub(super) enum Series {
@@ -217,9 +240,9 @@ pub(super) enum Series {
 }
 
 impl Series {
-    /// The series that a prior is, if it is one.
-    pub fn of(prior: &Prior) -> Option<Self> {
-        (prior.root.as_deref()? as &dyn Any).downcast_ref().copied()
+    /// The series that a Gaussian is, if it is one.
+    pub fn of(gaussian: &Gaussian) -> Option<Self> {
+        (&**gaussian.root()? as &dyn Any).downcast_ref().copied()
     }
 
     fn size(&self) -> usize {

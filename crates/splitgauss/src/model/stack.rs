@@ -3,18 +3,55 @@
 use std::sync::Arc;
 
 use super::check_size;
-use super::prior::{HostCovariance, OnHost, Part, Prior, loaded};
-use crate::Result;
+use super::prior::Prior;
+use super::root::{HostCovariance, OnHost, Part, loaded};
 use crate::backend::Scratch;
 use crate::error::require;
 use crate::gaussian::{Gaussian, LoadedRoot, Options, Root};
 use crate::noise::Noise;
 use crate::runtime::{Watch, memory};
-use crate::sparse::{Csr, Order};
+use crate::sparse::{Csr, Order, RowWriter};
+use crate::{Error, Result};
 
 /// The joint Gaussian of independent `parts`, whose unknowns follow each other. Each keeps its mean, its null space,
 /// its observations and its constraints.
 pub fn stack(parts: &[&Gaussian], options: &Options) -> Result<Gaussian> {
+    require!(!parts.is_empty(), "there is nothing to stack");
+    check_size("the stack", parts.iter().map(|part| part.size() as f64).sum(), 0.0)?;
+    // This sets up the parts that have been observed, which settles whether their priors' roots still serve.
+    let mean = mean(parts)?;
+    let (mut joint, dense, constraints) = options.runtime.run(|watch| {
+        let sparse: Vec<_> = parts.iter().map(|part| part.sparse_part(watch)).collect::<Result<_>>()?;
+        let sparse: Vec<_> = sparse
+            .into_iter()
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::Input("stack needs each part's entries, not an operator".into()))?;
+        let precision = placed(parts, |part| part.precision().sparse().map(|matrix| &***matrix));
+        let has_root = sparse.iter().any(|part| part.root().is_some() || part.observed_since_root().is_some());
+        let prior = Prior {
+            precision: precision.expect("every part has entries"),
+            flat: placed(parts, Gaussian::given_null_rows),
+            root: has_root.then(|| Arc::new(StackRoot(sparse)) as _),
+        };
+        // Data that equal what the mean predicts leave it where it is.
+        let dense = placed(parts, |part| part.precision().low_rank())
+            .map(|rows| (mean.as_ref().map_or_else(|| vec![0.0; rows.rows()], |mean| rows.apply(mean)), rows));
+        let joint = prior.trusted(options)?.with_mean(mean);
+        Ok((joint, dense, placed(parts, |part| part.constraints().map(|given| given.0))))
+    })?;
+    if let Some((predicted, rows)) = dense {
+        joint = joint.observe(rows, &predicted, &[1.0])?;
+    }
+    let Some(rows) = constraints else { return Ok(joint) };
+    let values = parts.iter().filter_map(|part| part.constraints()).flat_map(|given| given.1);
+    joint.constrain(rows, &values.copied().collect::<Vec<_>>())
+}
+
+/// The means of `parts`, end to end, unless all are zero.
+fn mean(parts: &[&Gaussian]) -> Result<Option<Vec<f64>>> {
+    if parts.iter().all(|part| part.given_mean().or(part.shift()).is_none()) {
+        return Ok(None);
+    }
     let mut mean = Vec::new();
     for part in parts {
         match (part.given_mean(), part.shift()) {
@@ -23,74 +60,33 @@ pub fn stack(parts: &[&Gaussian], options: &Options) -> Result<Gaussian> {
             (None, None) => mean.resize(mean.len() + part.size(), 0.0),
         }
     }
-    let (prior, dense, constraints) = options.runtime.run(|_| {
-        let prior = Prior::stack(parts.iter().map(|part| Prior::of_sparse_part(part)).collect::<Result<_>>()?)?;
-        let dense = placed(parts, |part| part.precision().low_rank()).map(|rows| (rows.apply(&mean), rows));
-        Ok((prior, dense, placed(parts, |part| part.constraints().map(|given| given.0))))
-    })?;
-    let is_centred = mean.iter().all(|&value| value == 0.0);
-    let mut joint = prior.builder(options).mean((!is_centred).then_some(mean)).build_lazily()?;
-    // Data that equal what the mean predicts leave it where it is.
-    if let Some((predicted, rows)) = dense {
-        joint = joint.observe(rows, &predicted, &[1.0])?;
-    }
-    let values: Vec<f64> =
-        parts.iter().filter_map(|part| part.constraints()).flat_map(|given| given.1).copied().collect();
-    constraints.map_or(Ok(joint.clone()), |rows| joint.constrain(rows, &values))
+    Ok(mean.iter().any(|&value| value != 0.0).then_some(mean))
 }
 
 /// The `rows` that any of `parts` have, each on its own part's unknowns.
 fn placed(parts: &[&Gaussian], rows: fn(&Gaussian) -> Option<&Csr>) -> Option<Csr> {
-    let (mut n, mut columns) = (0, Vec::new());
+    // Each block's first row, first column and entries.
+    let (mut blocks, mut height, mut width) = (Vec::new(), 0, 0);
     for part in parts {
-        columns.extend(rows(part).map(|rows| (n, rows.transpose())));
-        n += part.size();
-    }
-    let blocks: Vec<_> = columns.iter().map(|(first, matrix)| (*first, matrix)).collect();
-    (!blocks.is_empty()).then(|| join(&blocks, n).transpose())
-}
-
-impl Prior {
-    /// The block-diagonal prior of independent `parts`. Call it inside a runtime's job.
-    pub fn stack(parts: Vec<Self>) -> Result<Self> {
-        require!(!parts.is_empty(), "there is nothing to stack");
-        let (mut n, mut blocks, mut flat) = (0, Vec::new(), Vec::new());
-        for part in &parts {
-            blocks.push((n, &part.precision));
-            flat.extend(part.null_space.as_ref().map(|columns| (n, columns)));
-            n += part.size();
+        if let Some(rows) = rows(part) {
+            blocks.push((height, width as u32, rows));
+            height += rows.rows();
         }
-        check_size("the stack", n as f64, 0.0)?;
-        let (precision, null_space) = (join(&blocks, n), (!flat.is_empty()).then(|| join(&flat, n)));
-        let has_root = parts.iter().any(|part| part.root.is_some());
-        Ok(Self { precision, null_space, root: has_root.then(|| Arc::new(StackRoot(parts)) as _) })
+        width += part.size();
     }
-}
-
-/// Matrices side by side in one of `rows` rows, each from its own first row down. First rows must not decrease, nor
-/// last rows.
-pub(super) fn join(blocks: &[(usize, &Csr)], rows: usize) -> Csr {
-    let mut first_columns = vec![0];
-    blocks.iter().for_each(|block| first_columns.push(first_columns[first_columns.len() - 1] + block.1.cols()));
-    let crossing = |row: usize| {
-        blocks.partition_point(|block| block.0 + block.1.rows() <= row)..blocks.partition_point(|block| block.0 <= row)
+    let source = |row: usize| {
+        let (first_row, first_column, rows) = blocks[blocks.partition_point(|block| block.0 <= row) - 1];
+        (first_column, rows.row(row - first_row))
     };
-    Csr::from_rows(
-        rows,
-        first_columns[blocks.len()],
-        |row| crossing(row).map(|k| blocks[k].1.row_len(row - blocks[k].0)).sum(),
-        || (),
-        |(), row, out| {
-            for k in crossing(row) {
-                let entries = blocks[k].1.entries(row - blocks[k].0);
-                entries.for_each(|(column, value)| out.push((first_columns[k] + column) as u32, value));
-            }
-        },
-    )
+    let fill = |_: &mut (), row: usize, out: &mut RowWriter| {
+        let (first_column, (columns, values)) = source(row);
+        out.push_all(columns.iter().map(|column| first_column + column).zip(values.iter().copied()));
+    };
+    (!blocks.is_empty()).then(|| Csr::from_rows(height, width, |row| source(row).1.0.len(), || (), fill))
 }
 
 /// Draws each part in its own way.
-struct StackRoot(Vec<Prior>);
+struct StackRoot(Vec<Gaussian>);
 
 impl Root for StackRoot {
     fn load(&self, options: &Options, watch: &Watch) -> Result<Option<LoadedRoot>> {
@@ -101,12 +97,13 @@ impl Root for StackRoot {
     }
 
     fn variances(&self, options: &Options, watch: &Watch) -> Result<Option<Vec<f64>>> {
-        let each: Option<Vec<_>> = self.0.iter().map(|part| part.variances(options, watch)).collect::<Result<_>>()?;
+        let each: Option<Vec<_>> =
+            self.0.iter().map(|part| Part::variances(part, options, watch)).collect::<Result<_>>()?;
         Ok(each.map(|each| each.concat()))
     }
 
     fn log_determinant(&self, options: &Options, watch: &Watch) -> Result<Option<f64>> {
-        self.0.iter().map(|part| Ok(part.log_determinant(options, watch)?.map(|found| found.0))).sum()
+        self.0.iter().map(|part| Part::log_determinant(part, options, watch)).sum()
     }
 }
 

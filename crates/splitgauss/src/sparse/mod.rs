@@ -18,5 +18,6 @@ pub use csr::{Csr, Index};
 pub use order::Order;
 pub use product::Accumulator;
 pub(crate) use rows::scattered;
+pub(crate) use symmetric::is_exactly_symmetric;
 pub use symmetric::{Symmetric, Triangle};
 pub use tiling::Tiling;

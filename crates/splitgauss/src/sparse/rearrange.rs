@@ -6,74 +6,42 @@ use rayon::prelude::*;
 
 use super::Csr;
 use super::csr::ROW_CHUNK;
-use crate::runtime::memory;
-
-/// A slice whose elements several threads write, each at places that no other has.
-struct Scattered<T>(*mut T, usize);
-
-// SAFETY: `write` is the only access, and its caller rules out races.
-unsafe impl<T: Send> Sync for Scattered<T> {}
-
-impl<T> Scattered<T> {
-    fn new(slice: &mut [T]) -> Self {
-        Self(slice.as_mut_ptr(), slice.len())
-    }
-
-    /// # Safety
-    /// The slice is still there, and nobody else is using this place.
-    #[inline(always)]
-    unsafe fn write(&self, at: usize, value: T) {
-        assert!(at < self.1);
-        // SAFETY: the caller's promise, and the place is in range.
-        unsafe { self.0.add(at).write(value) }
-    }
-}
+use crate::runtime::{Shared, memory, tasks};
 
 impl Csr {
     /// The transpose.
     pub fn transpose(&self) -> Self {
-        let entries =
-            |rows: Range<usize>| rows.flat_map(|i| self.entries(i).map(move |(j, value)| (j, i as u32, value)));
-        Self::bucket((self.cols, self.rows()), self.nnz(), self.rows(), entries)
-    }
-
-    /// Sorts `count` entries into rows by counting, keeping their order within each row. `entries` lists
-    /// those that come from a range of the `sources`, and the same ones each time that it is asked.
-    pub(super) fn bucket<E: Iterator<Item = (usize, u32, f64)>>(
-        (rows, cols): (usize, usize),
-        count: usize,
-        sources: usize,
-        entries: impl Fn(Range<usize>) -> E + Sync,
-    ) -> Self {
+        let (rows, count) = (self.cols, self.nnz());
         // Each part keeps a count for every row, so there are no more parts than entries to a row.
         let parts = (count / rows.max(1 << 14)).clamp(1, rayon::current_num_threads());
-        let part = |k: usize| entries(sources * k / parts..sources * (k + 1) / parts);
-        let mut places: Vec<Vec<usize>> = (0..parts)
-            .into_par_iter()
-            .map(|k| {
-                let mut counts = memory::zeroed(rows);
-                part(k).for_each(|(row, ..)| counts[row] += 1);
-                counts
-            })
-            .collect();
+        let part = |k: usize| self.rows() * k / parts..self.rows() * (k + 1) / parts;
+        let mut places = tasks::map((0..parts).map(part).collect(), |part| {
+            let mut counts = memory::zeroed::<usize>(rows);
+            self.columns[self.starts[part.start]..self.starts[part.end]]
+                .iter()
+                .for_each(|&row| counts[row as usize] += 1);
+            counts
+        });
         let (mut starts, mut next) = (memory::zeroed(rows + 1), 0);
         for row in 0..rows {
             places.iter_mut().for_each(|places| next += std::mem::replace(&mut places[row], next));
             starts[row + 1] = next;
         }
-        let (mut columns, mut values) = (memory::zeroed(next), memory::zeroed(next));
-        let (to_columns, to_values) = (Scattered::new(&mut columns), Scattered::new(&mut values));
-        places.into_par_iter().enumerate().for_each(|(k, mut places)| {
-            part(k).for_each(|(row, column, value)| {
-                // SAFETY: the counts gave each part places of its own in each row.
-                unsafe {
-                    to_columns.write(places[row], column);
-                    to_values.write(places[row], value);
+        let (mut columns, mut values) = (memory::zeroed(count), memory::zeroed(count));
+        let (to_columns, to_values) = (Shared::new(&mut columns), Shared::new(&mut values));
+        tasks::map((0..parts).map(part).zip(places).collect(), |(part, mut places)| {
+            for column in part {
+                for (row, value) in self.entries(column) {
+                    let at = places[row];
+                    // SAFETY: the counts gave each part places of its own in each row.
+                    unsafe {
+                        (to_columns.write(at..at + 1)[0], to_values.write(at..at + 1)[0]) = (column as u32, value)
+                    };
+                    places[row] += 1;
                 }
-                places[row] += 1;
-            });
+            }
         });
-        Self { cols, starts, columns, values }
+        Self { cols: self.rows(), starts, columns, values }
     }
 
     /// The entries whose column ranks below their row, and those whose column ranks above it.

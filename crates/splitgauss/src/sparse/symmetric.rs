@@ -103,6 +103,18 @@ impl Symmetric {
         Self { diagonal: matrix.map_rows(|i| matrix.get(i, i)), matrix, tiling: OnceLock::new() }
     }
 
+    /// A copy, made on this thread, in which `change` has replaced each stored diagonal entry.
+    pub(crate) fn with_diagonal(&self, change: impl Fn(f64) -> f64) -> Self {
+        let (mut matrix, mut diagonal) = (self.matrix.clone(), self.diagonal.clone());
+        for (row, entry) in diagonal.iter_mut().enumerate() {
+            if let Ok(at) = self.row(row).0.binary_search(&(row as u32)) {
+                *entry = change(*entry);
+                matrix.values[self.starts[row] + at] = *entry;
+            }
+        }
+        Self { matrix, diagonal, tiling: OnceLock::new() }
+    }
+
     /// The number of unknowns.
     pub fn size(&self) -> usize {
         self.diagonal.len()
@@ -122,7 +134,7 @@ impl Symmetric {
 
 /// Compares the two halves by an order-free checksum, which streams the matrix once where a
 /// search for each mirror entry would miss the cache. A false match has probability 2⁻⁶⁴.
-pub(super) fn is_exactly_symmetric(matrix: &Csr) -> bool {
+pub(crate) fn is_exactly_symmetric(matrix: &Csr) -> bool {
     let mix = |a: u64, b: u64| {
         let product = u128::from(a ^ 0x9e37_79b9_7f4a_7c15) * u128::from(b ^ 0xd1b5_4a32_d192_ed03);
         product as u64 ^ (product >> 64) as u64

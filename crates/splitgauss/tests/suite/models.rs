@@ -34,7 +34,7 @@ fn roots_draw_from_the_pseudo_inverse() {
     let walk = |n, order, cyclic| model::random_walk(n, order, cyclic, 0.7, &options).unwrap();
     let series = model::ar1(10, -0.6, 2.0, &options).unwrap();
     let path_and_island = Csr::from_entries((4, 4), [(0, 1, 1.0), (1, 2, 3.0)]).unwrap();
-    let areas = model::icar(&path_and_island, 2.0, true, &options).unwrap();
+    let areas = model::icar(path_and_island, 2.0, true, &options).unwrap();
     let mut priors: Vec<Gaussian> = (1..=4).flat_map(|order| [walk(7, order, false), walk(7, order, true)]).collect();
     priors.extend([
         field(2, &options),
@@ -93,8 +93,8 @@ fn families_keep_their_pattern_and_know_their_determinants() {
 
     for (order, cyclic) in [(1, false), (2, false), (3, false), (4, false), (2, true)] {
         let walk = Walk::new(9, order, cyclic).unwrap();
-        let Prior { precision, null_space, .. } = walk.prior(0.8).unwrap();
-        let basis = dense(&null_space.unwrap());
+        let Prior { precision, flat, .. } = walk.prior(0.8).unwrap();
+        let basis = dense(&flat.unwrap().transpose());
         let completed = dense(&precision) + &basis * basis.transpose();
         assert!((walk.log_determinant(0.8) - completed.determinant().ln()).abs() < 1e-9, "{walk:?}");
         assert!(gap(&(inverse(&completed) * &basis), &basis) < EXACT, "{walk:?} has the wrong null space");

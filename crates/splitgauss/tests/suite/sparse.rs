@@ -37,6 +37,22 @@ proptest! {
 }
 
 #[test]
+fn entries_in_any_order_fill_many_bands_of_rows() {
+    let mut uniform = uniforms(3);
+    for (rows, cols) in [(150_000, 9), (9_000, 100_000), (3, 50_000)] {
+        let mut pick = |count: usize| (uniform() * count as f64) as usize;
+        let mut entries: Vec<_> = (0..120_000).map(|_| (pick(rows), pick(cols), pick(5) as f64 - 2.0)).collect();
+        let mut sums = std::collections::BTreeMap::new();
+        entries.iter().for_each(|&(i, j, value)| *sums.entry((i, j)).or_insert(0.0) += value);
+        let expected: Vec<_> = sums.into_iter().filter(|sum| sum.1 != 0.0).map(|((i, j), sum)| (i, j, sum)).collect();
+        for _ in ["shuffled", "by rows"] {
+            assert!(Csr::from_entries((rows, cols), entries.clone()).unwrap().triplets().eq(expected.iter().copied()));
+            entries.sort_by_key(|entry| entry.0);
+        }
+    }
+}
+
+#[test]
 fn bad_indices_are_refused_with_their_place() {
     let message = |result: splitgauss::Result<Csr>| result.unwrap_err().to_string();
     assert!(message(Csr::from_compressed(2, &[0, 1, 2], &[0, 2], &[1.0, 1.0])).contains("row 1 has index 2"));

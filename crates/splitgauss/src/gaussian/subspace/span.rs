@@ -11,11 +11,13 @@ use crate::error::require;
 use crate::factor::{Factor, Symbolic};
 use crate::noise::probe;
 use crate::runtime::{Watch, memory};
-use crate::sparse::vector::{add, largest};
+use crate::sparse::vector::{add, dot, largest};
 use crate::sparse::{Csr, Symmetric};
 
 /// Up to this many overlapping rows are made orthonormal, since a Gram matrix squares their conditioning.
 const FEW: usize = 16;
+/// Rows whose cosines are all under this are left as they are.
+const ORTHOGONAL: f64 = 1e-10;
 /// A row depends on others if it leaves their span at under this angle.
 const DEPENDENT: f64 = 1e-11;
 /// The same for the squared angle, which is all that a Gram matrix knows.
@@ -41,6 +43,15 @@ impl Span {
 
     /// As [`Span::new`], for equations `given` x = `values`.
     pub fn with_values(given: &Csr, mut values: Vec<f64>, watch: &Watch) -> Result<Option<Self>> {
+        if let Some((lengths, cosines)) = orthogonal(given) {
+            let mut span = Self::of_independent(given, &values, &cosines, None, watch)?;
+            let scales: Vec<f64> =
+                span.gram.symbolic().order().iter().map(|&row| lengths[row as usize].recip()).collect();
+            span.rows.scale_rows(&scales);
+            span.values.iter_mut().zip(&scales).for_each(|(value, scale)| *value *= scale);
+            span.log_volume += 2.0 * lengths.iter().map(|length| length.ln()).sum::<f64>();
+            return Ok(Some(span));
+        }
         let (rows, log_lengths) = orthonormalise_small_groups(given, &mut values)?;
         let whole = gram(&rows)?;
         let nonzero: Vec<u32> = (0..rows.rows() as u32).filter(|&row| rows.row_len(row as usize) > 0).collect();
@@ -50,15 +61,8 @@ impl Span {
         // Ordering needs a diagonal entry in every row, even in one that is empty.
         let pattern = whole.plus_diagonal(&vec![1.0; rows.rows()]);
         let kept = independent(&whole, Symbolic::new(&pattern, watch)?.order(), watch)?;
-        let matrix = gram(&rows.pick_rows(&kept))?;
-        let factor = Arc::new(Factor::new(Arc::new(Symbolic::new(&matrix, watch)?), &matrix, watch)?);
-        let order: Vec<u32> = factor.symbolic().order().iter().map(|&at| kept[at as usize]).collect();
-        let span = Self {
-            rows: rows.pick_rows(&order),
-            values: order.iter().map(|&row| values[row as usize]).collect(),
-            log_volume: 2.0 * log_lengths + factor.log_determinant(),
-            gram: factor,
-        };
+        let mut span = Self::of_independent(&rows, &values, &gram(&rows.pick_rows(&kept))?, Some(&kept), watch)?;
+        span.log_volume += 2.0 * log_lengths;
         if kept.len() < nonzero.len() {
             let mut outside = probe(rows.cols(), 0);
             span.project(&mut outside);
@@ -67,6 +71,21 @@ impl Span {
             }
         }
         Ok(Some(span))
+    }
+
+    /// The span of the rows that are `kept`, or of all, whose Gram `matrix` is given.
+    fn of_independent(
+        rows: &Csr,
+        values: &[f64],
+        matrix: &Symmetric,
+        kept: Option<&[u32]>,
+        watch: &Watch,
+    ) -> Result<Self> {
+        let gram = Arc::new(Factor::new(Arc::new(Symbolic::new(matrix, watch)?), matrix, watch)?);
+        let order: Vec<u32> =
+            gram.symbolic().order().iter().map(|&at| kept.map_or(at, |kept| kept[at as usize])).collect();
+        let values = order.iter().map(|&row| values[row as usize]).collect();
+        Ok(Self { rows: rows.pick_rows(&order), values, log_volume: gram.log_determinant(), gram })
     }
 
     pub fn dimension(&self) -> usize {
@@ -100,6 +119,36 @@ impl Span {
             add(x, -1.0, &self.lift(misfit));
         }
     }
+}
+
+/// The lengths of rows and the cosines between them, where they are disjoint, or few and orthogonal, as most are.
+fn orthogonal(rows: &Csr) -> Option<(Vec<f64>, Symmetric)> {
+    let count = rows.rows();
+    let squares = rows.map_rows(|row| dot(rows.row(row).1, rows.row(row).1));
+    if count == 0 || !squares.iter().all(|square| (1e-200..1e200).contains(square)) {
+        return None;
+    }
+    let lengths: Vec<f64> = squares.iter().map(|square| square.sqrt()).collect();
+    let mut is_met = memory::zeroed::<bool>(rows.cols());
+    if count == 1 || !rows.columns().iter().any(|&column| std::mem::replace(&mut is_met[column as usize], true)) {
+        return Some((lengths, Symmetric::trusted(Csr::identity(count))));
+    }
+    if count > FEW {
+        return None;
+    }
+    let cosine = |i: usize, j: usize| {
+        let ((first, left), (second, right)) = (rows.row(i), rows.row(j));
+        let mut at = 0;
+        let mut term = |(column, value): (&u32, &f64)| {
+            at += second[at..].iter().take_while(|&other| other < column).count();
+            if second.get(at) == Some(column) { value * right[at] } else { 0.0 }
+        };
+        let product = if first == second { dot(left, right) } else { first.iter().zip(left).map(&mut term).sum() };
+        Some(product / lengths[i] / lengths[j]).filter(|cosine| cosine.abs() <= ORTHOGONAL)
+    };
+    let lower = (0..count).flat_map(|i| (0..=i).map(move |j| (i, j)));
+    let entries: Option<Vec<_>> = lower.map(|(i, j)| Some((i, j, if i == j { 1.0 } else { cosine(i, j)? }))).collect();
+    Some((lengths.clone(), Symmetric::from_lower(&Csr::from_entries((count, count), entries?).ok()?)))
 }
 
 fn gram(rows: &Csr) -> Result<Symmetric> {

@@ -154,7 +154,7 @@ impl Estimator {
 
 /// h for each row b, scaled so that it explains the most, and the variance that it explains, unless finding that is slow.
 fn best_weights(system: &System, design: &Csr, watch: &Watch) -> Result<Option<(Csr, Vec<f64>)>> {
-    let matrix = system.precision.sparse().unwrap_or(&system.matrix);
+    let matrix = system.precision.sparse().unwrap_or(system.matrix());
     let mut weights = local_weights(matrix, system.diagonal(), design);
     watch.check()?;
     // h is a Galerkin solution, so bᵀh and hᵀAh are equal until the rest of the system has its say.

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::error::require;
 use crate::model::{check_positive, check_size};
 use crate::runtime::{Runtime, memory};
-use crate::sparse::{Csr, Order};
+use crate::sparse::{Csr, Order, RowWriter};
 
 /// A point within this share of a cell of a line of nodes is on it.
 const SLACK: f64 = 1e-9;
@@ -80,10 +80,24 @@ impl Grid {
         place
     }
 
-    /// The sum of the terms, each a coefficient times the Kronecker product of one matrix for each axis.
-    fn assemble(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Result<Csr> {
-        // Both a node's kind (first, inner or last on each axis) and a neighbour's offset are numbers in base 3.
-        let (axes, n, kinds) = (self.axes(), self.size(), 3usize.pow(self.axes() as u32));
+    /// The kind of each node: a number in base 3, whose digits tell whether it is first, inner or last on each axis.
+    fn kinds(&self) -> Vec<u8> {
+        self.shape.iter().fold(vec![0], |outer, &side| {
+            let mut kinds = Vec::with_capacity(outer.len() * side);
+            for kind in outer {
+                kinds.push(3 * kind);
+                kinds.resize(kinds.len() + side - 2, 3 * kind + 1);
+                kinds.push(3 * kind + 2);
+            }
+            kinds
+        })
+    }
+
+    /// For each kind of node, its row's values and how far their columns lie from the diagonal. The matrix is the sum
+    /// of the terms, each a coefficient times the Kronecker product of one matrix for each axis.
+    fn stencils(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Vec<Vec<(isize, f64)>> {
+        // A neighbour's offset is a number in base 3 too.
+        let (axes, kinds) = (self.axes(), 3usize.pow(self.axes() as u32));
         let digit = |number: usize, axis: usize| number / 3usize.pow((axes - 1 - axis) as u32) % 3;
         let entry = |kind: usize, offset: usize| {
             let factor =
@@ -93,25 +107,19 @@ impl Grid {
             (jump, terms.iter().map(term).sum::<f64>())
         };
         let row = |kind| (0..kinds).map(|offset| entry(kind, offset)).filter(|entry| entry.1 != 0.0).collect();
-        let rows: Vec<Vec<(isize, f64)>> = (0..kinds).map(row).collect();
-        memory::ensure_fits(n as f64 * (8.0 + 12.0 * rows[kinds / 2].len() as f64), "a matrix on the grid")?;
-        let row_of = |node: usize| {
-            let (mut kind, mut weight, mut rest) = (0, 1, node);
-            for &side in self.shape.iter().rev() {
-                kind += weight * (usize::from(rest % side > 0) + usize::from(rest % side == side - 1));
-                (weight, rest) = (3 * weight, rest / side);
-            }
-            &rows[kind]
+        (0..kinds).map(row).collect()
+    }
+
+    /// The matrix that [`Grid::stencils`] describes.
+    fn assemble(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Result<Csr> {
+        let (n, rows) = (self.size(), self.stencils(terms));
+        memory::ensure_fits(n as f64 * (17.0 + 12.0 * rows[rows.len() / 2].len() as f64), "a matrix on the grid")?;
+        let kinds = self.kinds();
+        let row = |node: usize| &rows[usize::from(kinds[node])];
+        let fill = |_: &mut (), node: usize, out: &mut RowWriter| {
+            out.push_all(row(node).iter().map(|&(jump, value)| ((node as isize + jump) as u32, value)));
         };
-        Ok(Csr::from_rows(
-            n,
-            n,
-            |node| row_of(node).len(),
-            || (),
-            |(), node, out| {
-                row_of(node).iter().for_each(|&(jump, value)| out.push((node as isize + jump) as u32, value))
-            },
-        ))
+        Ok(Csr::from_rows(n, n, |node| row(node).len(), || (), fill))
     }
 
     /// The node at or before `x` on one axis, and the weight of the next.
@@ -164,9 +172,10 @@ impl Domain for Grid {
         let mixed = (0..axes).flat_map(|a| (0..a).flat_map(move |b| [(a, b), (b, a)]));
         let terms: Vec<_> = mixed.chain((0..axes).map(|a| (a, a))).map(|(a, b)| term(a, b)).collect();
         runtime.run(|_| {
-            let mass = self.assemble(&[(volume, [LUMPED_MASS; 3])])?.values().to_vec();
-            require!(mass.len() == self.size(), "the cells of the grid are too small for a double");
-            Ok(Elements { mass, stiffness: self.assemble(&terms)?, tour: Order::NATURAL })
+            let (stiffness, masses) = (self.assemble(&terms)?, self.stencils(&[(volume, [LUMPED_MASS; 3])]));
+            require!(masses.iter().all(|row| row.len() == 1), "the cells of the grid are too small for a double");
+            let mass = self.kinds().iter().map(|&kind| masses[usize::from(kind)][0].1).collect();
+            Ok(Elements { mass, stiffness, tour: Order::NATURAL })
         })
     }
 
