@@ -24,7 +24,7 @@ impl Gaussian {
         let system = options.runtime.run(|watch| {
             let (size, matrix) = (matrix.rows(), Symmetric::trusted(matrix));
             // The diagonal bounds every entry. Where it is zero or out of range, the full checks find out why.
-            let is_in_range = |all: bool, &entry: &f64| all & (entry >= f64::MIN_POSITIVE) & (entry <= f64::MAX);
+            let is_in_range = |all: bool, &entry: &f64| all & (f64::MIN_POSITIVE..=f64::MAX).contains(&entry);
             let (precision, null) = if matrix.diagonal().iter().fold(true, is_in_range) {
                 let sparse = Some(Arc::new(matrix));
                 (Precision { size, sparse, low_rank: None, matrix_free: Vec::new() }, flat.map(Arc::new))
