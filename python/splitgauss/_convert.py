@@ -18,7 +18,8 @@ RngLike: TypeAlias = (
     int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 )
 
-_NO_INDICES = np.empty(0, np.int32)
+_NARROW, _WIDE, _DOUBLE = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float64)
+_NO_INDICES = np.empty(0, _NARROW)
 
 
 class Matrix(NamedTuple):
@@ -32,7 +33,7 @@ class Matrix(NamedTuple):
 
 def doubles(name: str, values: ArrayLike) -> Doubles:
     """An aligned, contiguous array of doubles, which is `values` itself where that already is one."""
-    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+    if type(values) is np.ndarray and values.dtype == _DOUBLE and values.flags.carray:
         return values
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries")
@@ -62,28 +63,31 @@ def aligned(value: Any) -> Any:
 
 def matrix(name: str, source: Any) -> Matrix:
     """Any SciPy sparse array or matrix, or a dense array."""
+    if sp.issparse(source):
+        return _sparse(name, source)
     if hasattr(source, "matvec"):
         raise InputError(f"{name} must be a matrix with entries here, not an operator")
-    if not sp.issparse(source):
-        dense = doubles(name, source)
-        return Matrix("dense", _shape(name, dense.shape), (_NO_INDICES, _NO_INDICES), dense.ravel())
-    return _sparse(name, source)
+    dense = doubles(name, source)
+    return Matrix("dense", _shape(name, dense.shape), (_NO_INDICES, _NO_INDICES), dense.ravel())
 
 
 def _sparse(name: str, source: Any) -> Matrix:
-    shape = _shape(name, source.shape)
-    if source.dtype.kind == "c":
+    shape, layout = _shape(name, source.shape), source.format
+    if layout not in ("csr", "csc", "coo"):
+        source, layout = source.tocsr(), "csr"
+    if source.data.dtype.kind == "c":
         imaginary = source.tocoo()
         place = "".join(
             f", as at ({imaginary.row[k]}, {imaginary.col[k]})" for k in imaginary.data.imag.nonzero()[0][:1]
         )
         raise InputError(f"{name} has complex values{place}; only real ones can be sampled")
-    if source.format not in ("csr", "csc", "coo"):
-        source = source.tocsr()
-    first, second = (source.row, source.col) if source.format == "coo" else (source.indptr, source.indices)
-    kind = np.int32 if first.dtype == second.dtype == np.int32 else np.int64
-    indices = np.require(first, kind, ["C", "A"]), np.require(second, kind, ["C", "A"])
-    return Matrix(source.format, shape, indices, doubles(name, source.data))
+    first, second = (source.row, source.col) if layout == "coo" else (source.indptr, source.indices)
+    kind = _NARROW if first.dtype == second.dtype == _NARROW else _WIDE
+    return Matrix(layout, shape, (_plain(first, kind), _plain(second, kind)), doubles(name, source.data))
+
+
+def _plain(array: NDArray[Any], kind: np.dtype[Any]) -> NDArray[Any]:
+    return array if array.dtype == kind and array.flags.carray else np.require(array, kind, ["C", "A"])
 
 
 def _shape(name: str, shape: tuple[int, ...]) -> tuple[int, int]:
@@ -97,6 +101,8 @@ def vector(name: str, values: ArrayLike | None, size: int) -> Doubles | None:
     if values is None:
         return None
     array = doubles(name, values)
+    if array.ndim == 1:
+        return array
     if array.ndim == 0:
         return np.full(size, array)
     if array.ndim > 2 or array.size not in array.shape:

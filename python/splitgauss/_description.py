@@ -32,7 +32,16 @@ class Description(NamedTuple):
     shift_parts: tuple[Doubles, Doubles] | None = None
 
 
-def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangle: Any, **given: Any) -> Description:
+def describe(
+    size: int | None,
+    precision: Any,
+    mean: Any,
+    shift: Any,
+    triangle: Any,
+    null_space: Any,
+    spectrum: Any,
+    preconditioner: Any = None,
+) -> Description:
     """The description that a user's arguments give. `size` is that of the Gaussian being updated, if there is one."""
     matrix, matrix_free = None, []
     if hasattr(precision, "matvec"):
@@ -49,34 +58,30 @@ def describe(size: int | None, precision: Any, *, mean: Any, shift: Any, triangl
         matrix_free=matrix_free,
         mean=_convert.vector("the mean", mean, size),
         shift=_convert.vector("the shift", shift, size),
-        null_space=_null_space(given.get("null_space")),
-        spectrum=_spectrum(given.get("spectrum")),
-        preconditioner=_preconditioner(given.get("preconditioner")),
+        null_space=None if null_space is None else _null_space(null_space),
+        spectrum=None if spectrum is None else _spectrum(spectrum),
+        preconditioner=None if preconditioner is None else _preconditioner(preconditioner),
     )
 
 
-def _null_space(columns: Any) -> Matrix | str | None:
-    if columns is None or (isinstance(columns, str) and columns == "components"):
-        return columns
+def _null_space(columns: Any) -> Matrix | str:
     if isinstance(columns, str):
-        raise InputError(f'null_space must be "components" or columns that span it, not {columns!r}')
+        if columns != "components":
+            raise InputError(f'null_space must be "components" or columns that span it, not {columns!r}')
+        return columns
     if not sp.issparse(columns):
         columns = _convert.doubles("the null space", columns)
     return _convert.matrix("the null space", columns.reshape(-1, 1) if columns.ndim == 1 else columns)
 
 
-def _spectrum(bounds: Any) -> tuple[float, float] | None:
-    if bounds is None:
-        return None
+def _spectrum(bounds: Any) -> tuple[float, float]:
     pair = _convert.doubles("spectrum", bounds)
     if pair.shape != (2,):
         raise InputError(f"spectrum must be a pair of bounds (lower, upper), not {bounds!r}")
     return float(pair[0]), float(pair[1])
 
 
-def _preconditioner(like: Any) -> Matrix | None:
-    if like is None:
-        return None
+def _preconditioner(like: Any) -> Matrix:
     if hasattr(like, "matvec"):
         raise InputError("preconditioner must be a matrix that is like the precision, or its diagonal; not an operator")
     if not sp.issparse(like) and (like := _convert.doubles("the preconditioner", like)).ndim == 1:
@@ -93,7 +98,7 @@ def stored(value: Any) -> Any:
     return tuple(map(stored, value)) if isinstance(value, tuple) else value
 
 
-def numbers(name: str, values: Any) -> Doubles:
+def flat(name: str, values: Any) -> Doubles:
     """A number, or an array with at most one long axis, as a vector."""
     array = _convert.doubles(name, values)
     if array.ndim > 1 and array.size not in array.shape:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _convert, _core
 from ._convert import Doubles, MatrixLike, RngLike
-from ._description import Description, describe, numbers, stored
+from ._description import Description, describe, flat, stored
 from ._device import DeviceArray
 from ._errors import InputError
 from ._operator import MapLike, Operator, linear_map
@@ -75,8 +75,7 @@ class Gaussian:
         progress: bool | None = None,
     ) -> None:
         self._settings = Settings(method, tol, expected_draws, max_cycles, threads, device, progress)
-        given = {"null_space": null_space, "spectrum": spectrum, "preconditioner": preconditioner}
-        description = describe(None, precision, mean=mean, shift=shift, triangle=triangle, **given)
+        description = describe(None, precision, mean, shift, triangle, null_space, spectrum, preconditioner)
         self._core = _core.Gaussian(description, self._settings.options())
 
     @property
@@ -200,8 +199,7 @@ class Gaussian:
         replaces the whole of the old, with whatever observations added to it. Constraints stay, and so does as much of
         the null space as the new precision has.
         """
-        given = {"null_space": null_space, "spectrum": spectrum}
-        description = describe(self.size, precision, mean=mean, shift=shift, triangle=triangle, **given)
+        description = describe(self.size, precision, mean, shift, triangle, null_space, spectrum)
         return self._derive(self._core.update(description, None))
 
     def observe(self, design: MapLike, y: ArrayLike, noise_sd: ArrayLike = 1.0) -> Gaussian:
@@ -215,7 +213,7 @@ class Gaussian:
         if np.ma.isMaskedArray(y):
             y = np.where(np.ma.getmaskarray(y), np.nan, np.ma.getdata(y))
         rows = linear_map("the design", design)
-        return self._derive(self._core.observe(rows, numbers("y", y), numbers("noise_sd", noise_sd)))
+        return self._derive(self._core.observe(rows, flat("y", y), flat("noise_sd", noise_sd)))
 
     def constrain(self, rows: MatrixLike, values: ArrayLike = 0.0) -> Gaussian:
         """This Gaussian given Kx = `values`, exactly.
@@ -227,7 +225,7 @@ class Gaussian:
         matrix = linear_map("the constraints", rows)
         if isinstance(matrix, Operator):
             raise InputError("the constraints must be a sparse or dense matrix, not an operator")
-        return self._derive(self._core.constrain(matrix, numbers("values", values)))
+        return self._derive(self._core.constrain(matrix, flat("values", values)))
 
     def logdet(self) -> Estimate:
         """The log-determinant of the precision, on the subspace that constraints and flat directions leave.
@@ -282,7 +280,7 @@ class Gaussian:
         """Wrap a Gaussian that the core made. A pickle calls `recipe` to get its root back."""
         gaussian = object.__new__(cls)
         gaussian._core, gaussian._settings = core, settings
-        gaussian._recipe = recipe if core.has_root() or core.follows_root() else None
+        gaussian._recipe = recipe if recipe is not None and (core.has_root() or core.follows_root()) else None
         return gaussian
 
     def _derive(self, core: Core) -> Gaussian:

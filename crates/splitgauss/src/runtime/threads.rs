@@ -75,12 +75,13 @@ impl Runtime {
     /// Every parallel loop belongs inside such a job: rayon's global pool hangs in a forked child.
     pub fn run<T: Send>(&self, job: impl FnOnce(&Watch) -> Result<T> + Send) -> Result<T> {
         let job = |watch: &Watch| Error::catch(|| job(watch));
-        let (pool, watch) = (pool(self.threads)?, Watch::default());
+        let (threads, watch) = (self.thread_count()?, Watch::default());
         if ROLE.get() == Role::Alone {
             let Some(observer) = &self.observer else { return job(&watch) };
             let watch = Watch::polling(observer.clone());
             return watch.finish(&**observer, job(&watch));
         }
+        let pool = pool(threads)?;
         let Some(observer) = self.observer.as_ref().filter(|_| !is_working()) else {
             return pool.install(|| job(&watch));
         };
@@ -99,17 +100,19 @@ impl Runtime {
         });
         watch.finish(&**observer, outcome)
     }
+
+    fn thread_count(&self) -> Result<usize> {
+        static CORES: OnceLock<usize> = OnceLock::new();
+        let all = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let threads = self.threads.unwrap_or_else(|| *CORES.get_or_init(all));
+        require!((1..=MOST_THREADS).contains(&threads), "threads must be from 1 to {MOST_THREADS}, not {threads}");
+        Ok(threads)
+    }
 }
 
 /// Pools are keyed by process, since a child of `fork` inherits a pool but not its threads.
-fn pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
+fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
-    static CORES: OnceLock<usize> = OnceLock::new();
-
-    let threads = threads.unwrap_or_else(|| {
-        *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS))
-    });
-    require!((1..=MOST_THREADS).contains(&threads), "threads must be from 1 to {MOST_THREADS}, not {threads}");
     let process = std::process::id();
     let pools = || POOLS.lock().unwrap_or_else(PoisonError::into_inner);
     let fits = |(owner, pool): &&(u32, Arc<ThreadPool>)| *owner == process && pool.current_num_threads() == threads;

@@ -1,8 +1,8 @@
 use rayon::prelude::*;
 
-use super::RowWriter;
 use crate::Result;
 use crate::error::require;
+
 use crate::runtime::{memory, tasks};
 
 /// Rows and columns are counted in 32 bits. The top bit is left free for marks.
@@ -24,48 +24,6 @@ pub struct Csr {
 }
 
 impl Csr {
-    /// Copies compressed rows, as SciPy holds them. Entries may be unsorted; repeats are summed and zeros dropped.
-    pub fn from_compressed<I: Index>(cols: usize, starts: &[I], columns: &[I], values: &[f64]) -> Result<Self> {
-        require!(!starts.is_empty(), "the row pointers are empty");
-        let rows = starts.len() - 1;
-        check_shape(rows, cols)?;
-        require!(columns.len() == values.len(), "{} indices go with {} values", columns.len(), values.len());
-        let start = |row: usize| starts[row].try_into().unwrap_or(usize::MAX);
-        if let Some(row) = (0..rows).find(|&row| start(row) > start(row + 1) || start(row + 1) > values.len()) {
-            let (from, to, count) = (starts[row], starts[row + 1], values.len());
-            require!(false, "row {row} points to entries {from} to {to} of {count}");
-        }
-        let room = |row| start(row + 1) - start(row);
-        Self::try_from_rows(
-            rows,
-            cols,
-            room,
-            || (),
-            |(), row, out: &mut RowWriter| {
-                let entries = start(row)..start(row + 1);
-                let place = |index: I| index.try_into().unwrap_or(usize::MAX);
-                if let Some(index) = columns[entries.clone()].iter().find(|&&index| place(index) >= cols) {
-                    require!(false, "row {row} has index {index}, outside 0 to {cols}");
-                }
-                out.push_all(
-                    columns[entries.clone()]
-                        .iter()
-                        .map(|&index| place(index) as u32)
-                        .zip(values[entries].iter().copied()),
-                );
-                out.tidy();
-                Ok(())
-            },
-        )
-    }
-
-    /// As [`Csr::from_compressed`], for compressed columns.
-    pub fn from_compressed_columns<I: Index>(rows: usize, starts: &[I], indices: &[I], values: &[f64]) -> Result<Self> {
-        let transposed = Self::from_compressed(rows, starts, indices, values)?;
-        let is_same = transposed.rows() == rows && super::symmetric::is_exactly_symmetric(&transposed);
-        Ok(if is_same { transposed } else { transposed.transpose() })
-    }
-
     /// The non-zero entries of a dense matrix stored by rows.
     pub fn from_dense(rows: usize, cols: usize, values: &[f64]) -> Result<Self> {
         check_shape(rows, cols)?;

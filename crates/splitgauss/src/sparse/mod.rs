@@ -1,6 +1,7 @@
 //! Checked sparse matrices, their products and their orderings.
 
 mod assemble;
+mod compressed;
 mod csr;
 mod extended;
 mod graph;

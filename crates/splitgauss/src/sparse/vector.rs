@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::require;
+use crate::runtime::simd::vectorised;
 
 /// `sum` ← `sum` + `scale` · `term`.
 pub fn add(sum: &mut [f64], scale: f64, term: &[f64]) {
@@ -20,7 +21,10 @@ pub fn largest(values: &[f64]) -> f64 {
 
 /// A power of two near the largest entry. Dividing by it keeps squared norms in range, and is exact.
 pub fn scale_of(vector: &[f64]) -> f64 {
-    let exponent = vector.iter().fold(0, |most, value| most.max((value.abs().to_bits() >> 52) as i32));
+    let exponent = vectorised(
+        #[inline(always)]
+        || vector.iter().fold(0, |most, value| most.max((value.abs().to_bits() >> 52) as i32)),
+    );
     if exponent > 0 { f64::from_bits((exponent as u64) << 52) } else { 1.0 }
 }
 
@@ -34,7 +38,10 @@ pub fn orthogonalise(x: &mut [f64], directions: &[Vec<f64>], duals: &[Vec<f64>])
 /// The place of the first value that is not finite.
 pub fn find_non_finite(values: &[f64]) -> Option<usize> {
     // A pass with no early exit is vectorised.
-    let is_finite = values.iter().fold(true, |all, value| all & (value.abs() < f64::INFINITY));
+    let is_finite = vectorised(
+        #[inline(always)]
+        || values.iter().fold(true, |all, value| all & (value.abs() < f64::INFINITY)),
+    );
     if is_finite { None } else { values.iter().position(|value| !value.is_finite()) }
 }
 

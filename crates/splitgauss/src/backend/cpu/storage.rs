@@ -172,11 +172,11 @@ impl Storage for HostBlock {
         let (n, width) = (self.rows, self.width);
         assert!(vectors.len().is_multiple_of(n) && first_column + vectors.len() / n <= width, "the vectors do not fit");
         self.for_each_strip(|rows, out| {
-            for (column, vector) in (first_column..).zip(vectors.chunks_exact(n)) {
-                for (row, values) in rows.clone().zip(out.chunks_exact_mut(width)) {
-                    let old = order.old(row);
-                    values[column] = vector[old] - centre.map_or(0.0, |centre| centre[old]);
-                }
+            for (row, values) in rows.zip(out.chunks_exact_mut(width)) {
+                let old = order.old(row);
+                let centre = centre.map_or(0.0, |centre| centre[old]);
+                let entries = vectors.iter().skip(old).step_by(n);
+                values[first_column..].iter_mut().zip(entries).for_each(|(value, entry)| *value = entry - centre);
             }
         });
     }
