@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import splitgauss as sg
 from conditioned import Dense, path, tridiagonal
 
-KINDS = ["intercept", "flat effects", "levels", "proper field", "average"]
+KINDS = ["intercept", "flat effects", "levels", "proper field", "average", "shared"]
 
 
 def islands(kind, count):
@@ -25,6 +25,8 @@ def islands(kind, count):
     field = sp.kron(sp.eye_array(count), tridiagonal(3) if kind == "proper field" else path(3))
     precision = sp.block_diag([field, (0.0 if is_flat else 0.01) * sp.eye_array(p)], "csr")
     rows = sp.hstack([sums, sp.csr_array((count, p))], "csr")
+    if kind == "shared":
+        rows = sp.hstack([sums, rng.uniform(0.5, 2, (count, 1))], "csr")
     if kind == "levels":
         rows = sp.vstack([rows, np.r_[np.zeros(n), 0, 1, 1][None]], "csr")
     design = sp.hstack([sp.eye_array(n), effects], "csr")
@@ -95,7 +97,7 @@ for kind in KINDS:
     for method in ("cholesky", "multigrid")[: 1 if kind == "average" else 2]:
         gaussian = conditioned(sg.Gaussian(precision, null_space=null_space, method=method), calls)
         assert_allclose(calls[1][1][0] @ gaussian.sample(rng=1), calls[1][1][1], atol=1e-8)
-        assert kind == "average" or gaussian.summary(16, rng=1).sd.all()
+        assert gaussian.summary(16, rng=1).sd.all()
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     assert int(subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True).stdout) < 700_000
