@@ -39,7 +39,7 @@ def test_a_lattice_of_odd_side_falls_into_cubes_too():
     assert report.cycles <= 6
 
 
-@pytest.mark.parametrize("kind", ["trend", "covariates", "levels"])
+@pytest.mark.parametrize("kind", ["trend", "covariates", "levels", "many"])
 def test_fixed_effects_beside_precise_data_leave_no_slow_mode(kind):
     rng, n, count = np.random.default_rng(0), 3600, 500
     seen = rng.permutation(n)[:count]
@@ -47,6 +47,7 @@ def test_fixed_effects_beside_precise_data_leave_no_slow_mode(kind):
         "trend": np.c_[np.ones(count), seen / n],
         "covariates": np.c_[np.ones(count), rng.standard_normal((count, 3))],
         "levels": np.eye(3)[rng.integers(3, size=count)],
+        "many": np.c_[np.ones(count), rng.standard_normal((count, 24))],
     }[kind]
     design = sp.hstack([sp.eye_array(n, format="csr")[seen], effects]) / 0.03
     prior = sp.block_diag([laplacian(60, 60, ridge=1e-3), 1e-2 * sp.eye_array(effects.shape[1])])

@@ -24,13 +24,7 @@ class Operator:
         self.shape = (int(rows), int(columns))
 
     def apply(self, x: Doubles) -> Doubles:
-        vectors = x.reshape(-1, self.shape[1])
-        if (
-            sp.issparse(wrapped := getattr(self.source, "A", None))
-            and type(self.source).__name__ == "MatrixLinearOperator"
-        ):
-            return _convert.doubles(f"the product of {self.name}", (wrapped @ vectors.T).T).ravel()  # type: ignore[operator]
-        return self._each(self.source.matvec, vectors, self.shape[0])
+        return self._each(self.source.matvec, x.reshape(-1, self.shape[1]), self.shape[0])
 
     def apply_transpose(self, y: Doubles) -> Doubles:
         try:
@@ -40,13 +34,18 @@ class Operator:
 
     def _each(self, product: Callable[[Doubles], Any], vectors: Doubles, length: int) -> Doubles:
         # One vector at a time: many a matvec is wrong for the columns that SciPy's default matmat hands it.
+        if len(vectors) == 1:
+            return self._checked(product(vectors[0]), length)
         images = np.empty((len(vectors), length))
         for vector, row in zip(vectors, images, strict=True):
-            image = _convert.doubles(f"the product of {self.name}", product(vector))
-            if image.size != length:
-                raise InputError(f"the product of {self.name} has shape {image.shape}, not ({length},)")
-            row[:] = image.ravel()
+            row[:] = self._checked(product(vector), length)
         return images.ravel()
+
+    def _checked(self, product: Any, length: int) -> Doubles:
+        image = _convert.doubles(f"the product of {self.name}", product)
+        if image.size != length:
+            raise InputError(f"the product of {self.name} has shape {image.shape}, not ({length},)")
+        return image.ravel()
 
 
 def _missing(_: Doubles) -> Doubles:

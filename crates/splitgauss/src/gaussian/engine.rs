@@ -218,10 +218,12 @@ impl Engine {
 
     /// The most columns worth taking at once.
     pub fn columns(&self, options: &Options) -> usize {
-        options.backend.width_for(if self.route.factor.is_some() {
-            usize::MAX
-        } else {
-            cost::sweep_columns(&self.route.levels[0])
-        })
+        let columns = match (&self.route.factor, self.precision.sparse()) {
+            (Some(_), _) => usize::MAX,
+            // An operator takes one vector at a time, so under a diagonal V a wider block would only be taken apart.
+            (None, None) if options.backend.is_host() && self.route.levels[0].entries == self.size() => 1,
+            _ => cost::sweep_columns(&self.route.levels[0]),
+        };
+        options.backend.width_for(columns)
     }
 }

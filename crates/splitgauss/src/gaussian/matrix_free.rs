@@ -118,7 +118,8 @@ fn bound(route: &Route, diagonal: &[f64], system: &System, options: &Options, sc
     // Tighter bounds cost more products now, and save some in every draw.
     let slack = (0.4 / (options.expected_draws as f64).sqrt()).clamp(0.02, 0.3);
     loop {
-        for _ in 0..=cg.iterations / 64 {
+        // A look at the Ritz values walks all the steps so far, and can cost more than a product.
+        for _ in 0..=cg.iterations / 24 {
             scratch.watch().advance(1);
             action.advance(&mut cg, scratch)?;
         }

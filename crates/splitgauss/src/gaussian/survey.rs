@@ -59,8 +59,7 @@ impl<'a> Survey<'a> {
             Err(cost) => return Ok(Finding::Dearer(cost)),
         };
         // No exact cycle has an eigenvalue over 1, so any excess is what rounding has done to this one.
-        let probes = cg.lanczos[..PROBES].iter();
-        let excess = probes.fold(0.0, |most, probe| (probe.smallest_with(f64::NEG_INFINITY) - 1.0).max(most));
+        let excess = cg.lanczos[..PROBES].iter().fold(0.0, |most, probe| probe.excess_over_one().max(most));
         let rounding = self.rounding(cg.solution(), cg.energy, excess)?;
         let run = Chebyshev::within(lower, tol - rounding);
         if run.cycles > self.options.max_cycles {

@@ -44,13 +44,18 @@ impl Lanczos {
     pub fn smallest_with(&self, floor: f64) -> f64 {
         edge(f64::MAX.next_down(), |t| !self.log_residual_polynomial(t, -1.0).is_some_and(|log| log >= floor)).1
     }
+
+    /// By how much the largest Ritz value is over 1, or 0.
+    pub fn excess_over_one(&self) -> f64 {
+        edge(f64::MAX.next_down(), |excess| self.log_residual_polynomial(1.0 + excess, -1.0).is_none()).0
+    }
 }
 
-/// Close bounds on the number in [0, `top`] up to which `holds` is true.
+/// Bounds, to seven digits, on the number in [0, `top`] up to which `holds` is true.
 fn edge(top: f64, holds: impl Fn(f64) -> bool) -> (f64, f64) {
     // Positive doubles are ordered as their bits are, so this bisects the exponent and then the digits.
     let (mut low, mut high) = (0u64, top.to_bits() + 1);
-    while high - low > 1 << 4 {
+    while high - low > 1 << 28 {
         let middle = low + (high - low) / 2;
         if holds(f64::from_bits(middle)) { low = middle } else { high = middle }
     }

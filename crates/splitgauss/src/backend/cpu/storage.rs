@@ -171,6 +171,9 @@ impl Storage for HostBlock {
     fn upload(&mut self, first_column: usize, vectors: &[f64], order: &Order, centre: Option<&[f64]>) {
         let (n, width) = (self.rows, self.width);
         assert!(vectors.len().is_multiple_of(n) && first_column + vectors.len() / n <= width, "the vectors do not fit");
+        if (width, vectors.len()) == (1, n) && order.is_natural() && centre.is_none() {
+            return self.for_each_task(TASK, &|rows, out| out.copy_from_slice(&vectors[rows]));
+        }
         self.for_each_strip(|rows, out| {
             for (row, values) in rows.zip(out.chunks_exact_mut(width)) {
                 let old = order.old(row);
@@ -189,6 +192,11 @@ impl Storage for HostBlock {
     fn download(&self, first_column: usize, vectors: &mut [f64], order: &Order, centre: Option<&[f64]>) {
         let (n, width, count) = (self.rows, self.width, vectors.len() / self.rows);
         assert!(count * n == vectors.len() && first_column + count <= width, "the vectors do not fit");
+        if width == 1 && order.is_natural() && centre.is_none() {
+            return tasks::for_each_chunk(vectors, TASK, &|first, out| {
+                out.copy_from_slice(&self.values()[first..][..out.len()])
+            });
+        }
         let (vectors, values, strip_rows) = (Rows::writing(vectors), self.values(), STRIP / width);
         (0..n.div_ceil(strip_rows)).into_par_iter().with_min_len(TASK / STRIP).for_each(|strip| {
             let rows = strip * strip_rows..n.min((strip + 1) * strip_rows);
