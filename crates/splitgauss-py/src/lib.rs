@@ -1,6 +1,7 @@
 //! `splitgauss._core`: the library's calls, on arrays that the Python half has already converted.
 
 mod arrays;
+mod callback;
 mod chains;
 mod description;
 mod device;

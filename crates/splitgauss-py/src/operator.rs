@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use splitgauss::Result;
 use splitgauss::gaussian::{Design, LinearMap};
 use splitgauss::runtime::Runtime;
-use splitgauss::{Error, Result};
 
 use crate::arrays::{Doubles, Matrix};
+use crate::callback::call_python;
 
 /// A `splitgauss._operator.Operator`, whose methods map vectors laid end to end.
 pub struct Operator {
@@ -28,12 +29,11 @@ impl Operator {
     }
 
     fn call(&self, method: &str, input: &[f64], output: &mut [f64]) -> Result<()> {
-        let outcome = Python::try_attach(|py| {
+        call_python(|py| {
             let image = self.object.bind(py).call_method1(method, (PyArray1::from_slice(py, input),))?;
             output.copy_from_slice(image.extract::<Doubles>()?.as_slice()?);
-            PyResult::Ok(())
-        });
-        outcome.ok_or(Error::Interrupted)?.map_err(Error::callback)
+            Ok(())
+        })
     }
 }
 

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
+
 use splitgauss::Error;
 use splitgauss::model::likelihood::{self, Custom, Observations};
 
 use crate::arrays::{Doubles, Matrix, Vector};
+use crate::callback::{call_python, vector_from};
 use crate::errors::{InputError, released};
 use crate::gaussian::Gaussian;
-use crate::splittings::vector_from;
 
 #[pyclass(frozen, module = "splitgauss._core")]
 pub struct Likelihood(pub Arc<dyn likelihood::Likelihood>, pub Option<Observations>);
@@ -28,12 +29,11 @@ impl Likelihood {
     #[staticmethod]
     fn custom(batch: Py<PyAny>, curvature: Option<Py<PyAny>>, check: bool) -> Self {
         let mut custom = Custom::batched(move |etas, gradients, values| {
-            Python::attach(|py| {
+            call_python(|py| {
                 let arguments = (PyArray1::from_slice(py, etas), values.len(), gradients.is_some());
                 let (found, slopes) = batch.bind(py).call1(arguments)?.extract()?;
                 fill(values, found).and_then(|()| gradients.map_or(Ok(()), |gradients| fill(gradients, slopes)))
             })
-            .map_err(Error::callback)
         });
         if let Some(curvature) = curvature {
             let call = move |eta: &[f64]| vector_from(|py| curvature.bind(py).call1((PyArray1::from_slice(py, eta),)));

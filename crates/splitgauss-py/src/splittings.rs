@@ -7,9 +7,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use splitgauss::sparse::Symmetric;
 use splitgauss::splitting::{Blocks, Custom, Relaxation};
-use splitgauss::{Acceleration, Error, Scheme, Solver, Triangle};
+use splitgauss::{Acceleration, Scheme, Solver, Triangle};
 
 use crate::arrays::{Doubles, Matrix, Vector};
+use crate::callback::vector_from;
 use crate::errors::{InputError, exception, released_sized};
 use crate::observer::runtime;
 
@@ -53,13 +54,6 @@ impl<'py> Description<'py> {
             None => custom,
         })
     }
-}
-
-/// The array that a callback returns, from a thread that does not hold the interpreter.
-pub fn vector_from(
-    call: impl for<'py> FnOnce(Python<'py>) -> PyResult<Bound<'py, PyAny>>,
-) -> splitgauss::Result<Vec<f64>> {
-    Python::attach(|py| PyResult::Ok(call(py)?.extract::<Doubles>()?.as_slice()?.to_vec())).map_err(Error::callback)
 }
 
 /// The description of a `splitgauss.splittings.Splitting`.
