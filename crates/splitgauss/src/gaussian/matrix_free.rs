@@ -22,6 +22,8 @@ use crate::{Error, Result};
 
 /// The probe misses an end of the spectrum with a probability under this.
 const MISS: f64 = 5e-7;
+/// Bounds whose ratio is this share of the Ritz values' are not worth tightening for any number of draws.
+const TIGHT: f64 = 0.98;
 /// Steps that try to refute bounds that the caller gave.
 const CHECK_STEPS: usize = 12;
 /// Probes for the diagonal of BᵀWB.
@@ -115,8 +117,6 @@ fn bound(route: &Route, diagonal: &[f64], system: &System, options: &Options, sc
     let inverse = weights(&*options.backend, &inverse, &route.order)?;
     let rhs: Vec<f64> = probe(n, 2).iter().zip(diagonal).map(|(z, entry)| z * entry.sqrt()).collect();
     let mut cg = action.start(scratch.upload(n, &rhs, &route.order, None)?, scratch)?;
-    // Tighter bounds cost more products now, and save some in every draw.
-    let slack = (0.4 / (options.expected_draws as f64).sqrt()).clamp(0.02, 0.3);
     loop {
         // A look at the Ritz values walks all the steps so far, and can cost more than a product.
         for _ in 0..=cg.iterations / 24 {
@@ -144,7 +144,11 @@ fn bound(route: &Route, diagonal: &[f64], system: &System, options: &Options, sc
             return Err(too_slow(least, options));
         }
         let (lower, upper) = (steps.largest_with(floor, ritz.0), steps.smallest_with(floor));
-        if lower * ritz.1 >= (1.0 - slack) * ritz.0 * upper {
+        // The steps that loose bounds add fall as the inverse square of the iterations, so this is where more stop paying.
+        let steps = Langevin::within(lower, upper, options.tol).steps;
+        let spare = steps.saturating_sub(least.steps) as f64 * options.expected_draws.max(1) as f64;
+        let is_cheap = 2.0 * spare <= cg.iterations as f64 && steps <= options.max_cycles;
+        if is_cheap || lower * ritz.1 >= TIGHT * ritz.0 * upper {
             return Ok((lower, upper));
         }
     }

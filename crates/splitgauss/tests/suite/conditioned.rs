@@ -37,6 +37,7 @@ fn cases(method: Method) -> Vec<(&'static str, Gaussian)> {
         ("intrinsic", intrinsic),
         ("shared intercept", shared_intercept(method)),
         ("trend", trend(method)),
+        ("singular trend", singular_trend(method)),
     ]
 }
 
@@ -48,6 +49,14 @@ fn trend(method: Method) -> Gaussian {
     let design = Csr::from_entries((225, n), entries).unwrap();
     let prior = Gaussian::builder(prior).method(method).build_lazily().unwrap();
     prior.observe(design, &[1.0; 225], &[0.3]).unwrap().constrain(random_rows(1, n, 7), &[0.0]).unwrap()
+}
+
+/// The same effects on an intrinsic field, beside islands that stay flat.
+fn singular_trend(method: Method) -> Gaussian {
+    let prior = Csr::from_entries((231, 231), islands().triplets().chain([(229, 229, 1.0), (230, 230, 1.0)])).unwrap();
+    let entries = (0..225_usize).flat_map(|at| [(at, at, 1.0), (at, 229, 1.0), (at, 230, at as f64 / 225.0)]);
+    let prior = Gaussian::builder(prior).null_space(NullSpace::Components).method(method).build_lazily().unwrap();
+    prior.observe(Csr::from_entries((225, 231), entries).unwrap(), &[1.0; 225], &[0.3]).unwrap()
 }
 
 /// Pairs that each sum to zero, and a path that does too, all observed with one flat intercept.

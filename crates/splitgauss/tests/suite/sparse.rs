@@ -27,6 +27,17 @@ proptest! {
     }
 
     #[test]
+    fn compressed_rows_give_the_same_matrix_however_tidy_they_are(mut entries in entries(), kept in 0..12usize) {
+        entries.truncate(kept);
+        entries.sort_by_key(|entry| entry.0);
+        let starts: Vec<usize> = (0..=9).map(|row| entries.partition_point(|entry| entry.0 < row)).collect();
+        let (columns, values): (Vec<usize>, Vec<f64>) = entries.iter().map(|entry| (entry.1, entry.2)).unzip();
+        let copy = Csr::from_compressed(9, &starts, &columns, &values).unwrap();
+        prop_assert_eq!(copy, Csr::from_entries((9, 9), entries).unwrap());
+        prop_assert_eq!(Csr::from_compressed(8, &starts, &columns, &values).is_err(), columns.contains(&8));
+    }
+
+    #[test]
     fn symmetry_is_found_exactly_and_either_half_gives_the_whole(entries in entries()) {
         let a = Csr::from_entries((9, 9), entries.into_iter().chain((0..9).map(|i| (i, i, 500.0)))).unwrap();
         prop_assert_eq!(Symmetric::new(a.clone(), None).is_ok(), a == a.transpose());
