@@ -276,10 +276,10 @@ def main():
                 if not re.search(arguments.only, name):
                     continue
                 made = inputs()
-                taken = seconds(lambda ours=ours, made=made: ours(made))
+                taken = seconds(partial(ours, made))
                 line = f"n = {size:<8} {name:33} {1e3 * taken:10.3f} ms"
                 if theirs and not arguments.alone:
-                    line += f" {seconds(lambda theirs=theirs, made=made: theirs(made)) / taken:7.2f}x"
+                    line += f" {seconds(partial(theirs, made)) / taken:7.2f}x"
                 if name in earlier:
                     line += f"   growth {taken / size / earlier[name]:.2f}"
                 earlier[name] = taken / size
