@@ -335,3 +335,14 @@ def test_a_builder_refuses_a_precision_out_of_range():
     for build in [lambda: models.car(1e300 * path(3), 0.5, 1e100), lambda: models.random_walk(9, 4, sd=1e-154)]:
         with pytest.raises(sg.InputError, match="inf"):
             build()
+
+
+@pytest.mark.parametrize("alpha", [2, 3])
+@pytest.mark.parametrize("shape", [(12,), (2, 11), (9, 6), (8, 4, 10), (5, 9, 3)])
+def test_a_grids_precision_is_a_power_of_its_operator(shape, alpha):
+    grid = sg.Grid(shape, [0.5, 1, 2][: len(shape)])
+    operator = grid.mass() + 3**2 / (8 * (alpha - len(shape) / 2)) * grid.stiffness()
+    spread = operator.toarray() / grid.mass().diagonal()[:, None]
+    expected = operator @ np.linalg.matrix_power(spread, alpha - 1)
+    precision = models.matern(grid, 3, alpha=alpha).precision.toarray()
+    assert_allclose(precision / precision[0, 0], expected / expected[0, 0], atol=1e-12)

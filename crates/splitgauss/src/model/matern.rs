@@ -52,7 +52,16 @@ impl Matern {
         let dimension = domain.dimension();
         require!((1..=3).contains(&alpha), "alpha must be 1, 2 or 3, not {alpha}");
         let elements = Arc::new(domain.elements(anisotropy, runtime)?);
-        let powers = runtime.run(|watch| powers(&elements, alpha, dimension, watch))?;
+        let powers = runtime.run(|watch| {
+            // Away from its boundary a grid's rows are all alike, so a small one gives them all.
+            match domain.as_grid().map(|grid| (grid, grid.miniature(alpha))) {
+                Some((grid, small)) if small.size() < grid.size() => {
+                    let found = powers(&small.elements(anisotropy, runtime)?, alpha, dimension, watch)?;
+                    found.iter().map(|power| grid.enlarge(&small, power)).collect()
+                }
+                _ => powers(&elements, alpha, dimension, watch),
+            }
+        })?;
         let lattice = (2 * alpha <= dimension).then(|| Lattice::like(&elements, dimension));
         Ok(Self { dimension, elements, powers, lattice })
     }

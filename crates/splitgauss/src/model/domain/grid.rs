@@ -80,23 +80,40 @@ impl Grid {
         place
     }
 
-    /// The kind of each node: a number in base 3, whose digits tell whether it is first, inner or last on each axis.
-    fn kinds(&self) -> Vec<u8> {
-        self.shape.iter().fold(vec![0], |outer, &side| {
-            let mut kinds = Vec::with_capacity(outer.len() * side);
-            for kind in outer {
-                kinds.push(3 * kind);
-                kinds.resize(kinds.len() + side - 2, 3 * kind + 1);
-                kinds.push(3 * kind + 2);
+    /// This grid with its middle cut out, where nodes are further than `reach` from either end of an axis.
+    pub(in crate::model) fn miniature(&self, reach: usize) -> Self {
+        Self { shape: self.shape.iter().map(|&side| side.min(2 * reach + 1)).collect(), ..self.clone() }
+    }
+
+    /// A matrix on a [`Grid::miniature`], with its middle rows repeated to fit this grid.
+    pub(in crate::model) fn enlarge(&self, miniature: &Self, matrix: &Csr) -> Result<Csr> {
+        let here = |node: usize| {
+            let step = |(rest, number, stride): (usize, usize, usize), (small, side): (&usize, &usize)| {
+                (rest / small, number + rest % small * stride, stride * side)
+            };
+            miniature.shape.iter().zip(&self.shape).rev().fold((node, 0, 1), step).1 as isize
+        };
+        let stencil = |row| matrix.entries(row).map(|(column, value)| (here(column) - here(row), value)).collect();
+        self.repeat(&miniature.shape, &(0..matrix.rows()).map(stencil).collect::<Vec<_>>())
+    }
+
+    /// The kind of each node: the number of the node that is as near to the ends in a smaller grid of these `sides`.
+    fn kinds(&self, sides: &[usize]) -> Vec<u16> {
+        self.shape.iter().zip(sides).fold(vec![0], |outer, (&side, &small)| {
+            let (mut kinds, reach) = (Vec::with_capacity(outer.len() * side), small / 2);
+            for first in outer.iter().map(|kind| kind * small as u16) {
+                kinds.extend(first..first + reach as u16);
+                kinds.resize(kinds.len() + side - 2 * reach, first + reach as u16);
+                kinds.extend(first + (small - reach) as u16..first + small as u16);
             }
             kinds
         })
     }
 
-    /// For each kind of node, its row's values and how far their columns lie from the diagonal. The matrix is the sum
+    /// For first, inner and last nodes on each axis, a row's values and how far their columns lie from the diagonal. The matrix is the sum
     /// of the terms, each a coefficient times the Kronecker product of one matrix for each axis.
     fn stencils(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Vec<Vec<(isize, f64)>> {
-        // A neighbour's offset is a number in base 3 too.
+        // Both a node's kind and a neighbour's offset are numbers in base 3.
         let (axes, kinds) = (self.axes(), 3usize.pow(self.axes() as u32));
         let digit = |number: usize, axis: usize| number / 3usize.pow((axes - 1 - axis) as u32) % 3;
         let entry = |kind: usize, offset: usize| {
@@ -112,9 +129,14 @@ impl Grid {
 
     /// The matrix that [`Grid::stencils`] describes.
     fn assemble(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Result<Csr> {
-        let (n, rows) = (self.size(), self.stencils(terms));
-        memory::ensure_fits(n as f64 * (17.0 + 12.0 * rows[rows.len() / 2].len() as f64), "a matrix on the grid")?;
-        let kinds = self.kinds();
+        self.repeat(&[3; 3], &self.stencils(terms))
+    }
+
+    /// The matrix in which each node has the row of its kind.
+    fn repeat(&self, sides: &[usize], rows: &[Vec<(isize, f64)>]) -> Result<Csr> {
+        let (n, longest) = (self.size(), rows.iter().map(Vec::len).max().unwrap_or(0));
+        memory::ensure_fits(n as f64 * (18.0 + 12.0 * longest as f64), "a matrix on the grid")?;
+        let kinds = self.kinds(sides);
         let row = |node: usize| &rows[usize::from(kinds[node])];
         let fill = |_: &mut (), node: usize, out: &mut RowWriter| {
             out.push_all(row(node).iter().map(|&(jump, value)| ((node as isize + jump) as u32, value)));
@@ -154,6 +176,10 @@ impl Domain for Grid {
         self.shape.len()
     }
 
+    fn as_grid(&self) -> Option<&Grid> {
+        Some(self)
+    }
+
     fn coordinates(&self) -> Result<Vec<f64>> {
         memory::ensure_fits(8.0 * (self.size() * self.axes()) as f64, "listing the grid's nodes")?;
         Ok((0..self.size()).flat_map(|node| self.place(node).into_iter().take(self.axes())).collect())
@@ -174,7 +200,7 @@ impl Domain for Grid {
         runtime.run(|_| {
             let (stiffness, masses) = (self.assemble(&terms)?, self.stencils(&[(volume, [LUMPED_MASS; 3])]));
             require!(masses.iter().all(|row| row.len() == 1), "the cells of the grid are too small for a double");
-            let mass = self.kinds().iter().map(|&kind| masses[usize::from(kind)][0].1).collect();
+            let mass = self.kinds(&[3; 3]).iter().map(|&kind| masses[usize::from(kind)][0].1).collect();
             Ok(Elements { mass, stiffness, tour: Order::NATURAL })
         })
     }

@@ -41,6 +41,11 @@ pub trait Domain: Send + Sync {
     /// The number of coordinates of a point, which is 3 for a surface.
     fn axes(&self) -> usize;
 
+    /// This domain as a grid, if it is one.
+    fn as_grid(&self) -> Option<&Grid> {
+        None
+    }
+
     /// The coordinates of the nodes, laid end to end.
     fn coordinates(&self) -> Result<Vec<f64>>;
 
