@@ -165,6 +165,11 @@ CASES = {
         {"u.rho": SHARE, "u.sd": HALF},
         lambda rho, sd: sd**2 * through(TIME // 3, ar1_covariance(3, rho)) * through(AREA, MAP_COVARIANCE),
     ),
+    "iid by a large icar": (
+        {"u": terms.SpaceTime(terms.IID(index=TIME), terms.ICAR(lattice(6, 6), half, scaled=False, index=STRIP))},
+        {"u.sd": HALF},
+        lambda sd: sd**2 * through(TIME, np.eye(8)) * through(STRIP, LATTICE_COVARIANCE),
+    ),
     "walk by icar": (
         {"u": terms.SpaceTime(terms.RandomWalk(order=2, sd=0.5, index=TIME), terms.ICAR(SMALL, half, index=FEW))},
         {"u.sd": HALF},
@@ -268,12 +273,28 @@ def test_another_fit_matches_importance_sampling(case, family, method):
     assert_posterior(fit, laws | own, points, log_weights, etas, 0, extra=2 * extra)
 
 
-@pytest.mark.parametrize("ripple", [0.5, 0.6, 1.5])
-def test_a_fit_weighs_a_smooth_explanation_against_a_rough_one(ripple):
-    """A ripple on a slow wave is either noise or signal. The second peak holds 9%, 96% and all of the mass."""
+def rippled(ripple):
     time = np.arange(120)
-    y = 3 * np.sin(time / 20) + ripple * np.sin(time / 1.5) + 0.3 * np.random.default_rng(0).normal(size=120)
-    fit = sg.fit(likelihoods.Normal(y), {"u": terms.RandomWalk(order=2)}, draws=3000, rng=1)
+    return 3 * np.sin(time / 20) + ripple * np.sin(time / 1.5) + 0.3 * np.random.default_rng(0).normal(size=120)
+
+
+def test_without_a_factor_two_peaks_that_matter_are_refused():
+    with pytest.raises(sg.ConvergenceError, match="two explanations"):
+        sg.fit(likelihoods.Normal(rippled(0.55)), {"u": terms.RandomWalk(order=2)}, **RUNS["multigrid"])
+
+
+def test_without_a_factor_a_scale_mixes_however_few_nodes_are_seen():
+    seen = np.arange(0, 3000, 100)
+    likelihood, given = likelihoods.Normal(np.sin(seen), 0.01), {"u": terms.IID(3000, half, index=seen)}
+    fit = sg.fit(likelihood, given, **RUNS["multigrid"] | {"draws": 500})
+    assert fit.ess["u.sd"] > 25
+
+
+@pytest.mark.parametrize(("ripple", "method"), [(0.5, "auto"), (0.6, "auto"), (1.5, "auto"), (1.5, "multigrid")])
+def test_a_fit_weighs_a_smooth_explanation_against_a_rough_one(ripple, method):
+    """A ripple on a slow wave is either noise or signal. The second peak holds 9%, 96% and all of the mass."""
+    y = rippled(ripple)
+    fit = sg.fit(likelihoods.Normal(y), {"u": terms.RandomWalk(order=2)}, draws=3000, rng=1, method=method)
     spectrum, axes = np.linalg.svd(np.diff(np.eye(120), 2, axis=0), full_matrices=False)[1:]
     grids = {"u.sd": np.geomspace(1e-3, 3, 120)[:, None], "likelihood.sd": np.geomspace(0.02, 3, 150)[None]}
     variances = (grids["u.sd"][..., None] / spectrum) ** 2 + grids["likelihood.sd"][..., None] ** 2

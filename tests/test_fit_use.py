@@ -96,8 +96,49 @@ def test_the_columns_of_a_data_frame_are_matched_by_name():
     found = sg.fit(likelihoods.Normal(Y), {"b": terms.Fixed(frame)}, draws=50, rng=1)
     shuffled = frame.assign(note="spare")[["x", "note", "one"]]
     np.testing.assert_array_equal(found.predict({"b": shuffled}).mean, found.predict().mean)
+    assert "b[one] " in str(found)
     with pytest.raises(sg.InputError, match="no column 'x'"):
         found.predict({"b": frame.rename(columns={"x": "z"})})
+
+
+def test_many_covariates_are_fitted_and_predicted():
+    rows = RNG.normal(size=(300, 12))
+    y = rows @ np.arange(12) + RNG.normal(size=300)
+    found = sg.fit(likelihoods.Normal(y, 1), {"b": terms.Fixed(rows, 10)}, draws=250, rng=1)
+    mean = np.linalg.solve(rows.T @ rows + np.eye(12) / 100, rows.T @ y)
+    assert np.max(abs(found.mean["b"] - mean) / found.sd["b"]) < 0.15
+    np.testing.assert_allclose(found.predict().values(), found["b"] @ rows.T, atol=1e-11)
+    np.testing.assert_allclose(found.predict().sd, (found["b"] @ rows.T).std((0, 1), ddof=1))
+
+
+def test_known_parameters_of_the_likelihood_can_be_looked_up():
+    def fitted(likelihood):
+        return sg.fit(likelihood, {"b": terms.Fixed(X)}, draws=20, rng=1)
+
+    assert (fitted(likelihoods.Normal(Y, 0.3))["likelihood.sd"] == 0.3).all()
+    assert (fitted(likelihoods.StudentT(Y))["likelihood.df"] == 4).all()
+    assert "likelihood.sd" not in fitted(likelihoods.Normal(Y, 1 + AT[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "term"),
+    [
+        (likelihoods.Poisson(np.zeros(12)), terms.RandomWalk()),
+        (likelihoods.NegativeBinomial(3 * np.eye(12)[0]), terms.RandomWalk(order=2)),
+        (likelihoods.Binomial(np.arange(12) > 5), terms.RandomWalk(order=2)),
+        (likelihoods.Custom(lambda eta: (-np.exp(eta).sum(), -np.exp(eta))), terms.RandomWalk(12)),
+        (likelihoods.Normal(np.arange(12)), terms.RandomWalk(order=2)),
+        (likelihoods.Normal(np.arange(12) // 3), terms.IID(index=np.arange(12) // 3)),
+    ],
+)
+def test_an_improper_posterior_is_refused(likelihood, term):
+    with pytest.raises(sg.NotPositiveDefiniteError, match="improper"):
+        sg.fit(likelihood, {"u": term}, draws=50, rng=1)
+
+
+def test_one_count_bounds_a_walk():
+    found = sg.fit(likelihoods.Poisson(3 * np.eye(12)[4]), {"u": terms.RandomWalk(order=2, sd=0.01)}, rng=1)
+    assert np.exp(found["u"]).sum(-1).mean() == pytest.approx(3, abs=0.2)
 
 
 def test_space_time_draws_have_both_axes_and_forecast():
@@ -156,10 +197,9 @@ def test_a_pure_bym2_is_one_of_its_parts(mixing):
 
 
 def test_chains_that_have_not_mixed_are_reported():
-    y = np.random.default_rng(1).normal(size=2000)
-    given = {"a": terms.IID(), "b": terms.IID()}
+    y = np.random.default_rng(1).standard_cauchy(500)
     with pytest.warns(RuntimeWarning, match="have not mixed"):
-        sg.fit(likelihoods.Normal(y, 0.1), given, draws=100, warmup=0, method="multigrid", rng=1)
+        sg.fit(likelihoods.StudentT(y, 1, 0.01), {"a": terms.IID()}, draws=100, warmup=0, rng=1)
 
 
 def test_an_error_in_a_custom_likelihood_comes_out_unchanged():

@@ -198,15 +198,49 @@ def test_simulation_based_calibration(method):
         assert abs(scores.var() - 1) < 3.3 * np.sqrt(2 / 300)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_chains_start_at_both_of_two_modes():
-    wells = Custom(lambda eta: (-0.5 * ((eta**2 - 9) ** 2).sum(), -2 * eta * (eta**2 - 9)))
-    with pytest.warns(RuntimeWarning, match="R-hat"):
-        trace = sg.mcmc(sg.Posterior(sg.Gaussian([[1 / 9]]), wells), draws=100, warmup=50, rng=1)
-    assert trace.sd[0] == pytest.approx(3, abs=0.5)
-    # The highest mode is a spike at the outlier, with a tenth of the mass. The mean is 1.42.
+WELLS = Custom(lambda eta: (-0.5 * ((eta**2 - 9) ** 2).sum(1), -2 * eta * (eta**2 - 9)), batched=True)
+
+
+@pytest.mark.parametrize("kernel", ROUTES.values(), ids=ROUTES)
+@UNWARNED
+def test_chains_weigh_modes_that_no_trajectory_joins(kernel):
+    """The search starts on the slope of one well, where the likelihood is concave."""
+    axis = np.linspace(-8, 8, 8001)
+    moments = quadrature(lambda x: WELLS.f(x)[0] - (x[:, 0] - 2) ** 2 / 32, axis)
+    posterior = sg.Posterior(sg.Gaussian([[1 / 16]], mean=2), WELLS)
+    assert_moments(sg.mcmc(posterior, kernel, draws=300, warmup=60, chains=32, rng=1), *moments)
+    # The highest mode is a spike at the outlier, with a tenth of the mass.
+    moments = quadrature(lambda x: stats.t.logpdf(6.3, 4, x[:, 0], 0.05) - x[:, 0] ** 2 / 2, axis)
     outlier = sg.Posterior(sg.Gaussian(np.eye(1)), StudentT([6.3], 4, 0.05))
-    assert sg.mcmc(outlier, chains=16, rng=1).mean[0] < 4
+    assert_moments(sg.mcmc(outlier, kernel, chains=48, rng=1), *moments)
+
+
+def test_the_mirror_image_of_a_field_is_found():
+    truth, prior = np.linspace(2, 3, 30), sg.Gaussian(sg.models.ar1(30, 0.9, 3).precision, mean=0.01)
+    squares = Custom(lambda eta: (-((eta**2 - truth**2) ** 2).sum(1), -4 * eta * (eta**2 - truth**2)), batched=True)
+    signs = np.sign(sg.mcmc(sg.Posterior(prior, squares), draws=200, warmup=60, rng=1).draws[..., 0])
+    assert abs(signs.mean(1)).max() < 0.35
+
+
+def test_a_vague_intercept_beside_an_intrinsic_field():
+    counts = np.random.default_rng(0).poisson(100, 1600)
+    design = sp.hstack([np.ones((1600, 1)), sp.eye_array(1600)])
+
+    def posterior(sd):
+        field = sg.Gaussian(grid(40, 0), null_space="components")
+        return sg.Posterior(sg.models.stack(sg.Gaussian([[sd**-2]]), field), Poisson(counts, 100), design)
+
+    assert sg.mcmc(posterior(1e3), draws=400, warmup=60, rng=1, keep=[0]).sd[0] == pytest.approx(1e3, rel=0.1)
+    with pytest.raises(sg.ConvergenceError, match="sum to zero"):
+        posterior(1e3).laplace()
+
+
+def test_dense_covariates_beside_groups():
+    rng = np.random.default_rng(0)
+    covariates = rng.normal(size=(700, 10)) * (rng.random((700, 10)) < 0.8)
+    design = np.column_stack([covariates[:, :4], np.eye(5)[rng.integers(5, size=700)], covariates[:, 4:]])
+    laplace = sg.Posterior(sg.Gaussian(np.eye(15)), Normal(np.ones(700), 0.5), design).laplace()
+    np.testing.assert_allclose(laplace.precision.toarray(), np.eye(15) + 4 * design.T @ design, atol=1e-10)
 
 
 def test_a_curvature_of_the_wrong_sign_is_refused():

@@ -10,11 +10,12 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.linalg import aslinearoperator
 
 import splitgauss as sg
 from chains import grid, poisson
 from splitgauss import _convert, _mcmc
-from splitgauss.likelihoods import Custom, NegativeBinomial, Poisson
+from splitgauss.likelihoods import Custom, NegativeBinomial, Poisson, StudentT
 
 pytestmark = pytest.mark.filterwarnings("ignore:(R-hat|the effective)")
 
@@ -25,6 +26,8 @@ RUNS = {
     "multigrid": (sg.Posterior(sg.Gaussian(MATRIX, method="multigrid"), Poisson(COUNTS)), None),
     "constrained": (sg.Posterior(sg.Gaussian(MATRIX).constrain(np.ones(400), 200), NegativeBinomial(COUNTS, 3)), None),
     "prior": (sg.Posterior(sg.Gaussian(MATRIX), Poisson(COUNTS)), sg.kernels.PCNL()),
+    "two modes": (sg.Posterior(sg.Gaussian(np.eye(1)), StudentT([6.3], 4, 0.05)), None),
+    "implicit": (sg.Gaussian(MATRIX), sg.kernels.CN(3.0)),
     "momentum": (sg.Gaussian(MATRIX, mean=1), sg.kernels.AcceleratedLangevin()),
 }
 
@@ -107,7 +110,7 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
         ({"keep": [1]}, "keep"),
         ({"draws": 4}, "5 draws"),
         ({"target": sg.Posterior(posterior.prior, Poisson(COUNTS + 1))}, "target"),
-        ({"target": sg.Posterior(posterior.prior, Poisson(COUNTS, 2))}, "likelihood"),
+        ({"target": sg.Posterior(posterior.prior, Poisson(COUNTS, 1 + 1e-9))}, "target"),
     ]:
         with pytest.raises(sg.InputError, match=message):
             sg.mcmc(**settings | change)
@@ -118,6 +121,23 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
             sg.mcmc(**settings)
     with pytest.raises(OSError, match="folder"):
         sg.mcmc(**settings | {"checkpoint": tmp_path / "missing" / "state"})
+
+
+def test_a_checkpoint_of_another_operator_or_function_is_refused(tmp_path):
+    operators = [sg.Gaussian(aslinearoperator(scale * MATRIX)) for scale in (1, 1.001)]
+    functions = [sg.Posterior(sg.Gaussian(MATRIX), poisson(COUNTS + extra)) for extra in (0, 1)]
+    for name, (first, second) in {"target": operators, "likelihood": functions}.items():
+        sg.mcmc(first, draws=5, warmup=10, checkpoint=tmp_path / name)
+        sg.mcmc(first, draws=6, warmup=10, checkpoint=tmp_path / name)
+        with pytest.raises(sg.InputError, match=name):
+            sg.mcmc(second, draws=7, warmup=10, checkpoint=tmp_path / name)
+
+
+def test_one_slow_pair_among_many_unknowns_is_reported():
+    precision = sp.lil_array(sp.eye_array(1000))
+    precision[333, 334] = precision[334, 333] = -0.97
+    with pytest.warns(RuntimeWarning, match="for unknown 33[34]"):
+        sg.mcmc(sg.Gaussian(precision), sg.splittings.GaussSeidel(), rng=1)
 
 
 def test_poor_mixing_is_reported_and_good_mixing_is_not():

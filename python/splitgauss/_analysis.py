@@ -43,11 +43,15 @@ class Analysis:
     work: float | None
     """The matrix entries that an iteration reads, in units of a product with A, where that is known."""
     step_size: float | None
-    """The step as given, or else the best one; and so for the rest."""
+    """The step as given, or else the best one. It is None where the kernel has none; and so for the rest."""
     n_steps: int | None
+    """The steps before each accept test."""
     jitter: float | None
+    """The share by which each proposal's step varies."""
     omega: float | None
+    """The splitting's omega."""
     degree: int | None
+    """The degree of a `Chebyshev` splitting."""
     table: str
     """The analysis as text."""
     _operators: _core.Operators
@@ -59,7 +63,7 @@ class Analysis:
 
     @property
     def N(self) -> LinearOperator[np.float64]:
-        """N."""
+        """N, which is M less the effective precision."""
         return self._operator("N")
 
     @property
@@ -95,5 +99,8 @@ def analyze(A: Gaussian | MatrixLike, method: Splitting | Kernel, **options: Any
         raise InputError("predictions hold for a Gaussian, not a Posterior; its prior can be analysed")
     if isinstance(A, Gaussian) and options:
         raise InputError(f"a Gaussian has its own settings, so {', '.join(options)} cannot be given with it")
+    if isinstance(method, Splitting):
+        # Only a kernel can fall back on the Gaussian's own cycle, so the quickest set-up will do.
+        method, options = Gibbs(method), {"expected_draws": 1} | options
     gaussian = A if isinstance(A, Gaussian) else Gaussian(A, **options)
-    return Analysis(**_core.analyze(gaussian._core, Gibbs(method) if isinstance(method, Splitting) else method))
+    return Analysis(**_core.analyze(gaussian._core, method))

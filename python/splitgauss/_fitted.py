@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import Doubles, Matrix
 from ._errors import InputError
 from ._summary import Summary
 from ._trace import diagnose, inference_data
 from .likelihoods import Observations
 from .terms import SpaceTime, Term
-
-_PICKLE_VERSION = 1
 
 
 @contextmanager
@@ -84,7 +82,7 @@ class Fit(Mapping[str, Doubles]):
     """
 
     method: str
-    """ "marginal" for a normal likelihood, "joint" for another, and "alternating" where there was no factor."""
+    """The sampler: "marginal" for a normal likelihood, "joint" for another, "alternating" with no factor."""
     warmup: int
     """The iterations that came before the draws."""
     thin: int
@@ -198,8 +196,9 @@ class Fit(Mapping[str, Doubles]):
             raise InputError("a custom likelihood gives only its sum, and no log density for each observation")
         stride, unknowns = self._stride(self._terms), self._observations._unknowns()
         drawn = {name == "df": self._spaced(f"likelihood.{name}", stride).ravel() for name in unknowns}
-        etas, none = _core.predictor(self._parts(self._at_observations()), self._offset), np.empty(0)
-        values = _core.pointwise_by_draw(self._observations._core, etas, drawn.get(False, none), drawn.get(True, none))
+        scales, dofs = (drawn.get(is_dof, np.empty(0)) for is_dof in (False, True))
+        parts = self._parts(self._at_observations())
+        values = _core.log_likelihood(parts, self._offset, self._observations._core, scales, dofs)
         return values.reshape(len(self.accepted), -1, self._observations.y.size)
 
     def to_arviz(self, *, log_likelihood: bool = True) -> Any:
@@ -230,9 +229,8 @@ class Fit(Mapping[str, Doubles]):
         return inference_data(groups, coords, dims)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "fields": vars(self)}
+        return _pickles.stamped(fields=vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this Fit was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         vars(self).update(_convert.aligned(state["fields"]))

@@ -49,9 +49,8 @@ def mcmc(
         keep: The unknowns whose draws are kept: indices, a mask or a slice. By default all, or as many
             evenly spaced ones as fit in 1 GB. Means and deviations cover every unknown.
         warmup: Iterations before the first draw, in which a step that was left out adapts. By default
-            100 to 500 on the Laplace approximation; otherwise
-            half as many as follow, from 200 to 1000; none where chains start in equilibrium; and for
-            `AcceleratedLangevin` at least as many as it needs to settle.
+            100 to 500 on the Laplace approximation; otherwise half as many as follow, from 200 to 1000; none
+            where chains start in equilibrium; and for `AcceleratedLangevin` at least as many as it needs to settle.
         init: The start, of shape (n,) or (chains, n). By default, draws from the Gaussian that the kernel is
             built on.
         thin: Iterations for each draw.

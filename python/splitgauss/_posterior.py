@@ -7,14 +7,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import MatrixLike
 from ._errors import InputError
 from ._gaussian import Gaussian
 from .likelihoods import Likelihood, Observations
 from .splittings import Custom
-
-_PICKLE_VERSION = 1
 
 
 class Posterior:
@@ -74,10 +72,9 @@ class Posterior:
 
     def __getstate__(self) -> dict[str, Any]:
         design = None if self._design is None else tuple(self._design)
-        return {"version": _PICKLE_VERSION, "parts": (self._prior, self._likelihood, design, self._offset)}
+        return _pickles.stamped(parts=(self._prior, self._likelihood, design, self._offset))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this Posterior was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         self._prior, self._likelihood, self._design, self._offset = state["parts"]
         self._load()

@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import Doubles
 from ._errors import InputError
-
-_PICKLE_VERSION = 1
 
 
 class Diagnostics(NamedTuple):
@@ -69,11 +67,15 @@ class Trace:
     warmup: int
     """The iterations that came before the draws."""
     step_size: float | None
-    """The step, as given or tuned; and so for the rest."""
+    """The step, as given or tuned. It is None where the kernel has none; and so for the rest."""
     n_steps: int | None
+    """The steps before each accept test."""
     jitter: float | None
+    """The share by which each proposal's step varies."""
     omega: float | None
+    """The splitting's omega."""
     degree: int | None
+    """The degree of a `Chebyshev` splitting."""
 
     @property
     def divergences(self) -> int:
@@ -94,8 +96,6 @@ class Trace:
         """The bulk effective sample size of each kept unknown."""
         return self._diagnostics.ess
 
-    ess_bulk = ess
-
     @property
     def ess_tail(self) -> Doubles:
         """The tail effective sample size of each kept unknown."""
@@ -115,9 +115,8 @@ class Trace:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "fields": {name: getattr(self, name) for name in self.__dataclass_fields__}}
+        return _pickles.stamped(fields={name: getattr(self, name) for name in self.__dataclass_fields__})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this Trace was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         vars(self).update(state["fields"])

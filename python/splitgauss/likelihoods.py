@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import Doubles
 from ._errors import InputError
 
 __all__ = ["Binomial", "Custom", "Likelihood", "NegativeBinomial", "Normal", "Poisson", "StudentT"]
-
-_PICKLE_VERSION = 1
 
 
 class Unknown:
@@ -81,17 +79,16 @@ class Observations(Likelihood):
         core, array = self._load(), _convert.doubles("eta", eta)
         if array.shape[-1:] != self.y.shape:
             raise InputError(f"eta has shape {array.shape}, and there are {self.y.size} observations")
-        return np.array([core.pointwise(row) for row in array.reshape(-1, self.y.size)]).reshape(array.shape)
+        return core.pointwise(array.ravel()).reshape(array.shape)
 
     def __repr__(self) -> str:
         return f"<splitgauss.likelihoods.{type(self).__name__} of {self.y.size} observations>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "y": self.y, "settings": self._settings}
+        return _pickles.stamped(y=self.y, settings=self._settings)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this likelihood was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         self.y, self._settings = state["y"], state["settings"]
         self._core = self._build()
 
@@ -181,16 +178,17 @@ class Custom(Likelihood):
     def _batch(self, flat: Doubles, count: int, wants_gradient: bool) -> tuple[Doubles, Doubles | None]:
         etas = flat.reshape(count, -1)
         values, gradients = np.empty(count), np.empty(etas.shape) if wants_gradient else None
-        for at in (slice(None),) if self.batched else range(count):
-            # Searches and trajectories go where numbers overflow, and turn back.
-            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                result = self.f(etas[at])
-            value, gradient = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
-            values[at] = _shaped("the log-likelihood", value, values[at].shape)
-            if gradients is not None:
-                if gradient is None:
-                    raise InputError("this kernel needs a gradient, so f must return (log-likelihood, gradient)")
-                gradients[at] = _shaped("the gradient", gradient, etas[at].shape)
+        # Searches and trajectories go where numbers overflow, and turn back.
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            for at in (slice(None),) if self.batched else range(count):
+                result = self.f(eta := etas[at])
+                value, gradient = result if isinstance(result, (tuple, list)) and len(result) == 2 else (result, None)
+                is_plain = isinstance(value, float) and not self.batched
+                values[at] = value if is_plain else _shaped("the log-likelihood", value, eta.shape[:-1])
+                if gradients is not None:
+                    if gradient is None:
+                        raise InputError("this kernel needs a gradient, so f must return (log-likelihood, gradient)")
+                    gradients[at] = _shaped("the gradient", gradient, eta.shape)
         return values, None if gradients is None else gradients.ravel()
 
 
@@ -215,6 +213,8 @@ def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Doubles:
     if values is None:
         raise InputError(f"f returned None for {name}")
     array = _convert.doubles(name, values)
+    if array.shape == shape:
+        return array
     if array.squeeze().shape != tuple(length for length in shape if length != 1):
         raise InputError(f"f returned {name} with shape {array.shape}, not {shape}")
     return array.reshape(shape)

@@ -9,8 +9,8 @@ observation i sees node i.
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,77 +20,11 @@ from . import _convert, _core
 from ._convert import MatrixLike
 from ._domains import Domain, Grid, Mesh
 from ._errors import InputError
+from ._term import Counted, Term, by_index, node_numbers
 from .models import _stretch
-from .priors import Hyperparameter, Prior, _given
+from .priors import Hyperparameter, Prior
 
 __all__ = ["AR1", "BYM2", "CAR", "ICAR", "IID", "Fixed", "Matern", "RandomWalk", "SpaceTime", "Term"]
-
-_Self = TypeVar("_Self", bound="Term")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Term:
-    """What all terms derive from."""
-
-    def _describe(self) -> dict[str, Any]:
-        """The kind and the fields, as the core takes them."""
-        described: dict[str, Any] = {
-            "kind": next(base.__name__ for base in type(self).__mro__ if base.__module__ == __name__)
-        }
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if value is None:
-                continue
-            if field.type == "Hyperparameter":
-                described[name] = _given(name, value)
-            elif name == "graph":
-                described[name] = _convert.matrix("the graph", value)
-            elif field.type in ("int", "int | None"):
-                described[name] = _convert.whole(name, value)
-            elif field.type in ("bool", "bool | None"):
-                described[name] = bool(value)
-        if "sd" in described and "tau" in described:
-            raise InputError("give a term sd or tau, not both")
-        return described
-
-    def _shape(self) -> tuple[int, ...]:
-        """The shape of one draw."""
-        return _convert.matrix("the graph", vars(self)["graph"]).shape[:1]
-
-    def _sized(self: _Self, _rows: int | None) -> _Self:
-        """The term with its number of nodes filled in."""
-        return self
-
-    def _observed(self) -> Any:
-        """The design at the observations, or None for the identity."""
-        index = vars(self)["index"]
-        return None if index is None else self._design(index)
-
-    def _design(self, places: Any) -> Any:
-        """The map from the term's values to those at `places`."""
-        return _by_index(places, self._shape()[0])
-
-    def _labels(self) -> ArrayLike | None:
-        """The names of the values, where the user's data have some."""
-        return None
-
-    def __repr__(self) -> str:
-        shown = {name: value for name, value in vars(self).items() if isinstance(value, int | float | Prior | Term)}
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
-
-
-def _nodes(index: Any) -> NDArray[np.int64]:
-    """Whole numbers, which may have been read from a file as floats."""
-    array = _convert.doubles("index", index).ravel()
-    for at in np.flatnonzero((array != np.rint(array)) | (abs(array) > 2**53))[:1]:
-        raise InputError(f"entry {at} of the index is {array[at]}, which is no node's number")
-    return array.astype(np.int64)
-
-
-def _by_index(index: Any, nodes: int) -> sp.csr_array:
-    if nodes > 2 and np.asarray(index).dtype.kind == "b":
-        raise InputError("the index holds True and False; for the nodes of a mask, give numpy.flatnonzero(mask)")
-    return _core.design_by_index(_nodes(index), nodes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,8 +41,9 @@ class Fixed(Term):
 
     def _describe(self) -> dict[str, Any]:
         if isinstance(self.sd, Prior):
-            return {"kind": "Ridge", "sd": self.sd._describe()}
-        return {"kind": "Fixed", "sd": None if self.sd is None else _convert.numbers("sd", self.sd)}
+            return {"kind": "Ridge", "sd": self.sd._describe(), "labels": self._labels()}
+        sd = None if self.sd is None else _convert.numbers("sd", self.sd)
+        return {"kind": "Fixed", "sd": sd, "labels": self._labels()}
 
     def _shape(self) -> tuple[int, ...]:
         return np.shape(self.X)[1:] or (1,)  # type: ignore[arg-type]
@@ -139,27 +74,7 @@ class Fixed(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Counted(Term):
-    """A term of `n` nodes: by default one past the largest index, or one for each observation."""
-
-    n: int | None = None
-
-    def _shape(self) -> tuple[int, ...]:
-        return (_convert.whole("n", self.n, 1),)
-
-    def _sized(self: _Self, rows: int | None) -> _Self:
-        if vars(self)["n"] is not None:
-            return self
-        index = vars(self)["index"]
-        if index is None and rows is None:
-            raise InputError("give n or index, since nothing else says how many nodes there are")
-        labels = self._labels()
-        count = rows if index is None else _nodes(index).max(initial=0) + 1 if labels is None else np.size(labels)
-        return replace(self, n=count)  # type: ignore[call-arg]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class IID(_Counted):
+class IID(Counted):
     """`n` independent N(0, sd²) effects. `index` may also hold names, whose effects come in sorted order."""
 
     sd: Hyperparameter = None
@@ -181,11 +96,11 @@ class IID(_Counted):
         names = np.asarray(places).astype(str).ravel()
         for name in names[~np.isin(names, labels)][:1]:
             raise InputError(f"{str(name)!r} is not among the names in the index")
-        return _by_index(np.searchsorted(labels, names), self._shape()[0])
+        return by_index(np.searchsorted(labels, names), self._shape()[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RandomWalk(_Counted):
+class RandomWalk(Counted):
     """A walk of `n` values whose differences of this `order` are independent N(0, sd²).
 
     If `centred` it sums to zero, and by default it does where another term, such as an intercept, sets the level.
@@ -202,7 +117,7 @@ class RandomWalk(_Counted):
 
     def _sized(self, rows: int | None) -> RandomWalk:
         # The default prior is scaled to the whole walk, so calendar years as nodes would flatten the part that is seen.
-        if self.n is None and self.index is not None and (nodes := _nodes(self.index)).size:
+        if self.n is None and self.index is not None and (nodes := node_numbers(self.index)).size:
             first, last = nodes.min(), nodes.max()
             if first > last - first + 1:
                 raise InputError(
@@ -213,7 +128,7 @@ class RandomWalk(_Counted):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AR1(_Counted):
+class AR1(Counted):
     """A stationary series of `n` values, with correlation `rho` between neighbours and marginal deviation `sd`."""
 
     rho: Hyperparameter = None
@@ -301,13 +216,13 @@ class Matern(Term):
 
     def _observed(self) -> Any:
         if self.index is not None:
-            return _by_index(self.index, self.domain.size)
+            return by_index(self.index, self.domain.size)
         return None if self.at is None else self._design(self.at)
 
     def _design(self, places: Any) -> Any:
         # A term that was given nodes is asked for nodes, unless the places are clearly coordinates.
         if self.at is None and np.ndim(places) == 1 and np.asarray(places).dtype.kind in "iu":
-            return _by_index(places, self.domain.size)
+            return by_index(places, self.domain.size)
         return self.domain.projector(places)
 
 

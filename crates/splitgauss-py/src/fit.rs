@@ -10,7 +10,7 @@ use splitgauss::{Csr, Result, Stream};
 
 use crate::arrays::{Doubles, Matrix, Vector, to_scipy};
 use crate::domains::Domain;
-use crate::errors::{InputError, exception, released};
+use crate::errors::{InputError, exception, released, released_sized};
 use crate::gaussian::Options;
 use crate::observer::runtime;
 use crate::posterior::Likelihood;
@@ -78,7 +78,8 @@ fn effect(object: &Bound<PyAny>, runtime: &Runtime) -> PyResult<Effect> {
 #[pyfunction]
 fn design_by_index<'py>(py: Python<'py>, index: PyReadonlyArray1<i64>, nodes: usize) -> PyResult<Bound<'py, PyAny>> {
     let index = index.as_slice()?;
-    to_scipy(py, &released(py, || runtime(None, None).run(|_| fit::design_by_index(index, nodes)))?)
+    let design = || runtime(None, None).run(|_| fit::design_by_index(index, nodes));
+    to_scipy(py, &released_sized(py, Some(index.len()), design)?)
 }
 
 #[pyfunction]
@@ -114,12 +115,13 @@ fn run_fit<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let term = |(name, object, design): (String, Bound<PyAny>, Option<Matrix>)| {
         let design = design.map(|design| design.to_csr(&options.0.runtime)).transpose()?;
-        Ok(Term { name, effect: effect(&object, &options.0.runtime)?, design })
+        let labels = Description::of(&object, "terms", "Term")?.get("labels")?.unwrap_or_default();
+        Ok(Term { name, effect: effect(&object, &options.0.runtime)?, design, labels })
     };
     let terms = terms.into_iter().map(term).collect::<PyResult<Vec<_>>>()?;
     let Run { draws, chains, warmup, thin, offset, memory, scale, dof } = run;
     let (scale, dof) = (scale.map(Given::hyper).transpose()?, dof.map(Given::hyper).transpose()?);
-    let response = match likelihood.1.clone() {
+    let response = match likelihood.0.observations().cloned() {
         Some(observations) => Response::BuiltIn { observations, scale, dof },
         None => Response::Custom(likelihood.0.clone()),
     };
@@ -175,17 +177,20 @@ fn predict<'py>(
     Ok(rows.map(|row| row.into_pyarray(py)).collect())
 }
 
+/// Each observation's log density in each of those draws.
 #[pyfunction]
-fn pointwise_by_draw<'py>(
+fn log_likelihood<'py>(
     py: Python<'py>,
+    parts: Vec<(Matrix, Doubles)>,
+    offset: Doubles,
     likelihood: &Likelihood,
-    etas: Doubles,
     scales: Doubles,
     dofs: Doubles,
 ) -> PyResult<Vector<'py>> {
-    let observations = likelihood.1.as_ref().ok_or_else(|| InputError::new_err("a custom likelihood has no rows"))?;
-    let (etas, scales, dofs) = (etas.as_slice()?, scales.as_slice()?, dofs.as_slice()?);
-    Ok(released(py, || Response::pointwise(observations, etas, scales, dofs))?.into_pyarray(py))
+    let (seen, scales, dofs) = (likelihood.observations()?, scales.as_slice()?, dofs.as_slice()?);
+    let values =
+        with_predictor(&parts, &offset, |predictor, watch| predictor.log_likelihood(seen, scales, dofs, watch));
+    Ok(values?.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
@@ -195,5 +200,5 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run_fit, module)?)?;
     module.add_function(wrap_pyfunction!(predictor, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
-    module.add_function(wrap_pyfunction!(pointwise_by_draw, module)?)
+    module.add_function(wrap_pyfunction!(log_likelihood, module)?)
 }

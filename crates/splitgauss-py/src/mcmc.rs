@@ -7,10 +7,9 @@ use splitgauss::Scheme;
 use splitgauss::mcmc::{self, Kernel, Part, Proposal};
 
 use crate::arrays::{Doubles, Vector};
-use crate::errors::{InputError, exception, released};
+use crate::errors::{InputError, exception, released, released_sized};
 use crate::gaussian::Gaussian;
 use crate::observer::runtime;
-
 use crate::splittings::{Description, scheme};
 
 /// The description of a `splitgauss.kernels.Kernel`.
@@ -63,7 +62,8 @@ impl Operators {
 #[pyfunction]
 pub fn analyze<'py>(gaussian: &Gaussian, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     let (py, kernel) = (object.py(), kernel(object)?);
-    let analysis = released(py, || mcmc::analyze(&gaussian.0, &kernel))?;
+    let entries = gaussian.0.precision().sparse().map(|matrix| matrix.nnz());
+    let analysis = released_sized(py, entries, || mcmc::analyze(&gaussian.0, &kernel))?;
     let fields = settings(py, &analysis.kernel)?;
     fields.set_item("rate", analysis.rate)?;
     fields.set_item("chebyshev_rate", analysis.chebyshev_rate)?;
@@ -81,6 +81,7 @@ pub fn analyze<'py>(gaussian: &Gaussian, object: &Bound<'py, PyAny>) -> PyResult
 #[pyfunction]
 pub fn diagnose<'py>(py: Python<'py>, draws: Doubles, shape: [usize; 3]) -> PyResult<Vector<'py>> {
     let draws = draws.as_slice()?;
-    let found = released(py, || runtime(None, None).run(|watch| mcmc::diagnose(draws, shape, watch)))?;
+    let found =
+        released_sized(py, Some(draws.len()), || runtime(None, None).run(|watch| mcmc::diagnose(draws, shape, watch)))?;
     Ok(found.iter().flat_map(|one| [one.rhat, one.ess_bulk, one.ess_tail]).collect::<Vec<_>>().into_pyarray(py))
 }

@@ -10,11 +10,18 @@ use splitgauss::model::likelihood::{self, Custom, Observations};
 
 use crate::arrays::{Doubles, Matrix, Vector};
 use crate::callback::{call_python, vector_from};
-use crate::errors::{InputError, released};
+use crate::errors::{InputError, released, released_sized};
 use crate::gaussian::Gaussian;
 
 #[pyclass(frozen, module = "splitgauss._core")]
-pub struct Likelihood(pub Arc<dyn likelihood::Likelihood>, pub Option<Observations>);
+pub struct Likelihood(pub Arc<dyn likelihood::Likelihood>);
+
+impl Likelihood {
+    /// Its rows, which a custom one lacks.
+    pub fn observations(&self) -> PyResult<&Observations> {
+        self.0.observations().ok_or_else(|| InputError::new_err("a custom likelihood has no rows"))
+    }
+}
 
 /// Copies what a callback returned, which the Python half has checked, to where it is wanted.
 fn fill(out: &mut [f64], values: Option<Doubles>) -> PyResult<()> {
@@ -39,7 +46,7 @@ impl Likelihood {
             let call = move |eta: &[f64]| vector_from(|py| curvature.bind(py).call1((PyArray1::from_slice(py, eta),)));
             custom = custom.with_curvature(call);
         }
-        Self(Arc::new(if check { custom } else { custom.unchecked() }), None)
+        Self(Arc::new(if check { custom } else { custom.unchecked() }))
     }
 
     /// `sizes` are the deviations, scales, exposures or trials, and `shape` is the dispersion or the degrees of freedom.
@@ -54,7 +61,7 @@ impl Likelihood {
             "StudentT" => Observations::student_t(y, shape, sizes),
             _ => Err(Error::Input(format!("{family} is no likelihood"))),
         })?;
-        Ok(Self(Arc::new(observations.clone()), Some(observations)))
+        Ok(Self(Arc::new(observations)))
     }
 
     fn check_gradient(&self, py: Python, eta: Doubles) -> PyResult<()> {
@@ -62,13 +69,14 @@ impl Likelihood {
         released(py, || likelihood::check_gradient(&*self.0, eta))
     }
 
-    /// The log density of each observation.
-    fn pointwise<'py>(&self, py: Python<'py>, eta: Doubles) -> PyResult<Vector<'py>> {
-        let eta = eta.as_slice()?;
-        let observations = self.1.as_ref().filter(|observations| observations.y().len() == eta.len());
-        let observations =
-            observations.ok_or_else(|| InputError::new_err("eta needs one entry for each observation"))?;
-        Ok(PyArray1::from_vec(py, observations.pointwise(eta, observations.parameters())))
+    /// The log density of each observation, for each η laid end to end.
+    fn pointwise<'py>(&self, py: Python<'py>, etas: Doubles) -> PyResult<Vector<'py>> {
+        let (etas, observations) = (etas.as_slice()?, self.observations()?);
+        let (mut values, rows) = (vec![0.0; etas.len()], observations.y().len());
+        for (eta, values) in etas.chunks_exact(rows).zip(values.chunks_mut(rows)) {
+            observations.pointwise(eta, observations.parameters(), values);
+        }
+        Ok(PyArray1::from_vec(py, values))
     }
 }
 
@@ -92,6 +100,7 @@ impl Posterior {
     }
 
     fn laplace(&self, py: Python) -> PyResult<Gaussian> {
-        released(py, || self.0.laplace()).map(Gaussian)
+        let entries = self.0.prior().precision().sparse().map(|matrix| matrix.nnz() + self.0.design().nnz());
+        released_sized(py, entries, || self.0.laplace()).map(Gaussian)
     }
 }

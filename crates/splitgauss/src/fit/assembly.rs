@@ -8,7 +8,7 @@ use super::response::{Data, PREFIX};
 use super::{Effect, Hyper, Response, Scale, Term};
 use crate::error::require;
 use crate::gaussian::Options;
-use crate::model::{Domain, Graph, Matern, Walk};
+use crate::model::{Domain, Graph, Matern, Walk, check_design, offset_for};
 use crate::runtime::{Watch, memory};
 use crate::{Csr, Error, Result};
 
@@ -16,6 +16,8 @@ use crate::{Csr, Error, Result};
 const MOST_LISTED: usize = 8;
 /// The least memory that each value of a term takes to assemble.
 const BYTES_PER_VALUE: f64 = 300.0;
+/// A constraint at each time costs the cube of their number. Past so many, a wider factor with none is cheaper.
+const MOST_CONSTRAINED_TIMES: usize = 16;
 
 pub(super) fn assemble(
     response: &Response,
@@ -27,11 +29,7 @@ pub(super) fn assemble(
     require!(!terms.is_empty(), "a fit needs at least one term");
     let designs = designs(response, terms)?;
     let rows = designs[0].rows();
-    require!([1, rows].contains(&offset.len()), "the offset has length {}, for {rows} observations", offset.len());
-    if let Some(at) = offset.iter().position(|value| !value.is_finite()) {
-        require!(false, "entry {at} of the offset is {}, counting from 0", offset[at]);
-    }
-    let offset: Vec<f64> = offset.iter().copied().cycle().take(rows).collect();
+    let offset = offset_for(rows, offset)?;
     let mut parameters = Parameters::default();
     let data = Data::new(response, &offset, &mut parameters)?;
 
@@ -68,8 +66,9 @@ pub(super) fn assemble(
             }
         }
         whole = whole.add(1.0, &design.multiply(&map), 1.0);
-        outputs.push(Output { name: name.clone(), map, is_fixed: is_fixed(term) });
-        outputs.extend(structured.map(|map| Output { name: format!("{name}.structured"), map, is_fixed: false }));
+        outputs.push(Output { name: name.clone(), map, labels: term.labels.clone(), is_fixed: is_fixed(term) });
+        let name = format!("{name}.structured");
+        outputs.extend(structured.map(|map| Output { name, map, labels: term.labels.clone(), is_fixed: false }));
     }
     Ok(Model { parameters: maker.parameters, data, blocks, design: whole, offset, outputs })
 }
@@ -113,16 +112,14 @@ fn designs(response: &Response, terms: &[Term]) -> Result<Vec<Csr>> {
                  observation sees which",
                 nodes.unwrap_or(0)
             );
-            return Ok(Csr::from_diagonal(&vec![1.0; rows]));
+            return Ok(Csr::identity(rows));
         };
         let (own, cols) = (design.rows(), design.cols());
         require!(own == rows && rows > 0, "term {name:?} is given for {own} observations, and there are {rows}");
         require!(cols > 0, "term {name:?} has no columns");
         let nodes = nodes.unwrap_or(cols);
         require!(cols == nodes, "the design of term {name:?} has {cols} columns, and the term has {nodes} values");
-        if let Some((i, j, value)) = design.triplets().find(|entry| !entry.2.is_finite()) {
-            require!(false, "entry ({i}, {j}) of the design of term {name:?} is {value}, counting from 0");
-        }
+        check_design(&format!("the design of term {name:?}"), design)?;
         Ok(design.clone())
     };
     terms.iter().enumerate().map(checked).collect()
@@ -136,6 +133,15 @@ struct Maker<'a> {
     has_level: bool,
     options: &'a Options,
     watch: &'a Watch,
+}
+
+/// Whether an effect is a term, or a part of a space-time term.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Alone,
+    Part,
+    /// Space, at too many times for each to have constraints.
+    OftenRepeated,
 }
 
 /// A field whose scale is not yet registered, with the deviation that it has at unit scale.
@@ -152,9 +158,11 @@ impl Maker<'_> {
                 return Ok(vec![(self.fixed(name, sd.as_deref(), design)?, Strength::Tau(Value::Known(1.0)))]);
             }
             Effect::Bym2 { graph, mixing, scale } => return self.bym2(name, graph, *mixing, *scale),
-            Effect::Ridge { scale } => self.unscaled(name, &Effect::Iid { n: design.cols(), scale: *scale }, false)?,
+            Effect::Ridge { scale } => {
+                self.unscaled(name, &Effect::Iid { n: design.cols(), scale: *scale }, Role::Alone)?
+            }
             Effect::SpaceTime { time, space } => self.space_time(name, time, space)?,
-            _ => self.unscaled(name, effect, false)?,
+            _ => self.unscaled(name, effect, Role::Alone)?,
         };
         Ok(vec![(field, self.strength(name, scale, typical)?)])
     }
@@ -194,7 +202,7 @@ impl Maker<'_> {
         let (whole, factors) = (Box::new(self.strength(name, scale, 1.0)?), graph.scaling_factors(options)?);
         let distance = || mixing_distance(&graph, &factors, options);
         let mixing = self.parameters.add(format!("{name}.mixing"), mixing, &Meaning::Mixing(&distance))?;
-        let fields = [Field::diagonal(&vec![1.0; graph.size()]), Field::icar(&graph, Some(&factors))?];
+        let fields = [Field::diagonal(&vec![1.0; graph.size()]), Field::icar(&graph, Some(&factors), true)?];
         let has_variance =
             |&(_, rest): &(Field, bool)| !matches!(mixing, Value::Known(share) if share == f64::from(rest));
         let parts = fields.into_iter().zip([true, false]).filter(has_variance);
@@ -210,7 +218,14 @@ impl Maker<'_> {
             matches!(space, Effect::Iid { .. } | Effect::Car { .. } | Effect::Icar { .. } | Effect::Matern { .. }),
             "space must be IID, CAR, ICAR or Matern"
         );
-        let (time, space) = (self.unscaled(name, time, true)?, self.unscaled(name, space, true)?);
+        // A walk of a higher order has no digits to spare for more differences, and is short.
+        let is_long = match *time {
+            Effect::Iid { n, .. } => n > MOST_CONSTRAINED_TIMES / 4,
+            Effect::RandomWalk { order: 2.., .. } => false,
+            _ => nodes(time) > Some(MOST_CONSTRAINED_TIMES),
+        };
+        let role = if is_long { Role::OftenRepeated } else { Role::Part };
+        let (time, space) = (self.unscaled(name, time, Role::Part)?, self.unscaled(name, space, role)?);
         let known = |scale: Scale| match scale {
             Scale::Sd(Hyper::Fixed(sd)) => Some(if sd > 0.0 { sd.powi(-2) } else { sd }),
             Scale::Tau(Hyper::Fixed(tau)) => Some(tau),
@@ -233,7 +248,8 @@ impl Maker<'_> {
         Ok(Unscaled { field: Field::product(time.field, space.field, factor)?, scale, typical })
     }
 
-    fn unscaled(&mut self, name: &str, effect: &Effect, is_part: bool) -> Result<Unscaled> {
+    fn unscaled(&mut self, name: &str, effect: &Effect, role: Role) -> Result<Unscaled> {
+        let is_part = role != Role::Alone;
         let mut add = |suffix: &str, hyper, meaning| self.parameters.add(format!("{name}.{suffix}"), hyper, &meaning);
         let (field, scale, typical) = match *effect {
             Effect::Iid { n, scale } => (Field::diagonal(&vec![1.0; n]), scale, 1.0),
@@ -250,7 +266,7 @@ impl Maker<'_> {
             Effect::Icar { ref graph, scaled, scale } => {
                 let graph = Graph::new(graph.clone())?;
                 let factors = scaled.then(|| graph.scaling_factors(self.options)).transpose()?;
-                (Field::icar(&graph, factors.as_deref())?, scale, 1.0)
+                (Field::icar(&graph, factors.as_deref(), role != Role::OftenRepeated)?, scale, 1.0)
             }
             Effect::Matern { ref domain, alpha, ref anisotropy, range, scale } => {
                 let family = Matern::new(&**domain, alpha, anisotropy, &self.options.runtime)?;

@@ -39,7 +39,7 @@ fn gram(rows: &mut Csr, ridge: f64, watch: &Watch) -> Result<Factor> {
     let length = |row| rows.row(row).1.iter().map(|value| value * value).sum::<f64>().sqrt();
     let scales = rows.map_rows(|row| if length(row) > 0.0 { length(row).recip() } else { 0.0 });
     rows.scale_rows(&scales);
-    let identity = Csr::from_diagonal(&vec![1.0; rows.rows()]);
+    let identity = Csr::identity(rows.rows());
     let matrix = Symmetric::trusted(rows.multiply(&rows.transpose()).add(1.0, &identity, ridge));
     Factor::new(Arc::new(Symbolic::new(&matrix, watch)?), &matrix, watch)
 }

@@ -87,7 +87,7 @@ impl Field {
             n as f64 <= longest,
             "a walk of order {order} in a space-time term loses its digits past {longest:.0} steps; use AR1"
         );
-        let mut basis = Csr::from_diagonal(&vec![1.0; n]);
+        let mut basis = Csr::identity(n);
         for rows in (walk.rank() + 1..=n).rev() {
             basis = basis.multiply(&flows(rows, (1..rows).map(|row| (row, row - 1)), [])?);
         }
@@ -99,7 +99,8 @@ impl Field {
         Self { basis: Some(basis), ..Self::plain(Shape::Constant(reduced), size) }
     }
 
-    pub fn icar(graph: &Graph, factors: Option<&[f64]>) -> Result<Self> {
+    /// Unless it `may_constrain`, every component sums to zero by construction.
+    pub fn icar(graph: &Graph, factors: Option<&[f64]>, may_constrain: bool) -> Result<Self> {
         let precision = graph.icar(1.0, factors)?.precision;
         let n = precision.rows();
         // Breadth first, each component is a list of nodes with their parents in a spanning tree.
@@ -117,7 +118,8 @@ impl Field {
             trees.push(tree);
         }
         trees.sort_by_key(|tree| Reverse(tree.len()));
-        let count = trees.iter().take(MOST_CONSTRAINED).take_while(|tree| tree.len() > SMALL_COMPONENT).count();
+        let most = if may_constrain { MOST_CONSTRAINED } else { 0 };
+        let count = trees.iter().take(most).take_while(|tree| tree.len() > SMALL_COMPONENT).count();
         let (constrained, rest) = trees.split_at(count);
         let lone = rest.iter().filter(|tree| tree.len() == 1);
         let mut kept: Vec<usize> = constrained.iter().chain(lone).flatten().map(|link| link.0).collect();
@@ -147,7 +149,7 @@ impl Field {
 
     /// The map from the unknowns to the values.
     pub fn map(&self) -> Csr {
-        self.basis.clone().unwrap_or_else(|| Csr::from_diagonal(&vec![1.0; self.size]))
+        self.basis.clone().unwrap_or_else(|| Csr::identity(self.size))
     }
 
     /// The power to which a scale of the precision raises its determinant, under the constraints.
@@ -234,7 +236,7 @@ pub(super) fn mixing_distance(graph: &Graph, factors: &[f64], options: &Options)
     const KNOTS: u32 = 60;
     let prior = graph.icar(1.0, Some(factors))?;
     let (structure, rank) = (prior.precision.clone(), graph.rank() as f64);
-    let (intrinsic, identity) = (prior.gaussian(options)?, Csr::from_diagonal(&vec![1.0; structure.rows()]));
+    let (intrinsic, identity) = (prior.gaussian(options)?, Csr::identity(structure.rows()));
     let trace: f64 = intrinsic.summary(SummarySpec::new(1000, Seed(0)))?.sd.iter().map(|sd| sd * sd).sum();
     let (of_structure, flat) = (intrinsic.logdet()?.value, structure.rows() as f64 - rank);
     let (mut points, mut last) = (vec![(0.0, 0.0)], None::<crate::Gaussian>);

@@ -9,6 +9,7 @@ use super::{Fit, Response, Term, alternating, factored};
 use crate::error::require;
 use crate::factor::{self, Cost, OneByOne, SideBySide, Symbolic};
 use crate::gaussian::{Method, Options};
+use crate::mcmc::check_length;
 use crate::noise::Stream;
 use crate::runtime::{Watch, memory};
 use crate::sparse::Symmetric;
@@ -57,11 +58,7 @@ impl Fitter {
     pub fn run(&self, response: impl Into<Response>, terms: &[Term], stream: impl Into<Stream>) -> Result<Fit> {
         let (&Self { draws, chains, warmup, thin, memory, .. }, response, stream) =
             (self, response.into(), stream.into());
-        for (name, count) in [("draws", draws), ("chains", chains), ("thin", thin.unwrap_or(1))] {
-            require!(count > 0, "{name} must be at least 1");
-        }
-        let iterations = draws as f64 * thin.unwrap_or(10) as f64 + warmup.unwrap_or(0) as f64;
-        require!(iterations * (chains as f64) < 1e18, "{iterations:e} iterations of {chains} chains cannot be counted");
+        check_length(draws, chains, thin.unwrap_or(10), warmup)?;
         require!(memory > 0.0, "memory must be a positive number of bytes, not {memory}");
         let run = Run { draws, chains, warmup, thin, memory };
         self.options.runtime.run(|watch| {
@@ -92,7 +89,7 @@ impl Fitter {
                 .map_or(Ok(None), |refusal| Err(Error::Input(format!("method is \"{method}\", but {refusal}"))));
         }
         let prior = model.prior_precision(&model.parameters.values(&model.parameters.start()))?;
-        let pattern = Symmetric::trusted(prior.add(1.0, &model.design.transpose().multiply(&model.design), 1.0));
+        let pattern = Symmetric::trusted(prior.add(1.0, &model.design.gram(), 1.0));
         // Each chain holds a factor and two vectors for each constraint, and each that is moving holds them twice.
         let vectors = 8.0 * model.size() as f64 * (10 + 2 * model.zero_sums().count()) as f64;
         let copies = (self.chains + self.chains.min(rayon::current_num_threads())) as f64;

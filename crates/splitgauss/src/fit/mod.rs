@@ -41,6 +41,8 @@ mod assembly;
 
 mod result;
 
+mod proper;
+
 mod record;
 
 mod predict;
@@ -55,15 +57,7 @@ mod mixture;
 
 mod proposal;
 
-mod system;
-
-mod chains;
-
-mod mode;
-
 mod factored;
-
-mod slice;
 
 mod alternating;
 

@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use super::covariates::are_independent;
 use super::field::Field;
 use super::parameters::{Parameters, Value};
 use super::response::Data;
 use crate::backend::Expansion;
-use crate::error::require;
-use crate::runtime::Watch;
+
 use crate::{Csr, Result};
 
 /// What multiplies a field's precision.
@@ -55,6 +53,7 @@ impl Block {
 pub(super) struct Output {
     pub name: String,
     pub map: Csr,
+    pub labels: Vec<String>,
     pub is_fixed: bool,
 }
 
@@ -76,7 +75,7 @@ impl Model {
     /// The prior precision of all unknowns.
     pub fn prior_precision(&self, values: &[f64]) -> Result<Csr> {
         let parts = self.blocks.iter().map(|block| block.field.precision(values)).collect::<Result<Vec<_>>>()?;
-        let strengths: Vec<f64> = self.blocks.iter().map(|block| block.strength.at(values)).collect();
+        let strengths = self.strengths(values);
         let place = |row: usize| {
             let at = self.blocks.partition_point(|block| block.first <= row) - 1;
             (at, self.blocks[at].first)
@@ -111,33 +110,43 @@ impl Model {
         Csr::from_entries((vectors.count(), self.size()), entries)
     }
 
-    /// The expansions at x = 0, once it is clear that the posterior is proper.
-    pub fn first_expansions(&self, values: &[f64], watch: &Watch) -> Result<Vec<Expansion>> {
-        let start: f64 = self.data.evaluate(&self.offset, &[values.to_vec()], None, watch)?;
-        require!(
-            start.is_finite(),
-            "the log-likelihood is not finite where every term is zero; give an offset at which it is"
-        );
-        let (expansions, flat) = (self.data.expand(&self.offset, values)?, self.flat()?);
-        if flat.rows() > 0 {
-            let mut seen = self.design.multiply(&flat.transpose());
-            seen.scale_rows(&expansions.iter().map(|row| f64::from(row.curvature > 0.0)).collect::<Vec<_>>());
-            let walks = self.blocks.iter().filter(|block| !block.field.flat.is_empty()).map(|block| &block.name[..]);
-            require!(
-                are_independent(seen.transpose(), watch)?,
-                "the posterior is improper: the data do not determine the level or trend along which {} is flat. \
-                 Centre the walks, lower their order, or use AR1",
-                walks.collect::<Vec<_>>().join(" or ")
-            );
+    /// Each block's strength.
+    pub fn strengths(&self, values: &[f64]) -> Vec<f64> {
+        self.blocks.iter().map(|block| block.strength.at(values)).collect()
+    }
+
+    /// Where to look for other peaks of the hyperparameters' marginal, given one.
+    ///
+    /// Where variances compete, the data may be explained as a smooth field with much noise or as a rough one with
+    /// little, and a deep valley lies between. So each variance in turn is given the lead, and each range or
+    /// correlation is made short.
+    pub fn other_starts(&self, peak: &[f64]) -> Vec<Vec<f64>> {
+        /// What is added to the logarithm of the leading variance, to those of the rest, and to a position.
+        const LEAD: f64 = 8.0;
+        const YIELD: f64 = -4.0;
+        const SHORTEN: f64 = -4.0;
+        let (unknown, of_data) = (&self.parameters.unknown, self.data.unknowns());
+        if unknown.iter().filter(|parameter| parameter.power.is_some()).count() < 2 {
+            return Vec::new();
         }
-        Ok(expansions)
+        let position = |lead: usize, k: usize| {
+            peak[k]
+                + match (unknown[lead].power, unknown[k].power) {
+                    (_, Some(power)) if k == lead => power * LEAD,
+                    (Some(_), Some(power)) => power * YIELD,
+                    (None, Some(power)) if of_data.contains(&k) => power * YIELD,
+                    (None, None) if k == lead => SHORTEN,
+                    _ => 0.0,
+                }
+        };
+        (0..peak.len()).map(|lead| (0..peak.len()).map(|k| position(lead, k)).collect()).collect()
     }
 }
 
 /// The expansions as a Gaussian factor on x: BᵀWB, always on the same pattern, and the shift.
 pub(super) fn information(design: &Csr, offset: &[f64], expansions: &[Expansion]) -> (Csr, Vec<f64>) {
-    let (transposed, mut weighted) = (design.transpose(), design.clone());
-    weighted.scale_rows(&expansions.iter().map(|row| row.curvature).collect::<Vec<_>>());
+    let mut weighted = design.clone();
+    weighted.scale_rows(&expansions.iter().map(|row| row.curvature.sqrt()).collect::<Vec<_>>());
     let pull = |(row, offset): (&Expansion, &f64)| row.slope + row.curvature * (row.centre - offset);
-    (transposed.multiply(&weighted), transposed.apply(&expansions.iter().zip(offset).map(pull).collect::<Vec<_>>()))
+    (weighted.gram(), design.apply_transpose(&expansions.iter().zip(offset).map(pull).collect::<Vec<_>>()))
 }

@@ -42,8 +42,8 @@ impl<'a> Record<'a> {
         let outputs = model.outputs.iter().map(|output| {
             let (name, width) = (output.name.clone(), output.map.rows());
             let (kind, stride) = (if output.is_fixed { Kind::Coefficients } else { Kind::Field }, stride(width));
-            let series =
-                Series { name, kind, width, stride, draws: memory::zeroed(chains * draws.div_ceil(stride) * width) };
+            let draws = memory::zeroed(chains * draws.div_ceil(stride) * width);
+            let series = Series { name, kind, width, labels: output.labels.clone(), stride, draws };
             (series, output.map.renumber(&Order::NATURAL, order))
         });
         let zeros = vec![0.0; chains * draws];
@@ -106,6 +106,7 @@ impl<'a> Record<'a> {
             rows,
             probes,
         };
+        self.model.check_noise(&fit)?;
         fit.summarised(watch)
     }
 }

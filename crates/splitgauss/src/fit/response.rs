@@ -12,7 +12,7 @@ use crate::backend::{self, Expansion, Family, Scratch};
 use crate::error::require;
 use crate::factor::Pack;
 use crate::model::likelihood::{Likelihood, Observations, check_gradient, curvature_of, widen};
-use crate::runtime::{Watch, memory};
+use crate::runtime::Watch;
 use crate::sparse::Order;
 
 /// The prefix of the names of a likelihood's parameters.
@@ -41,19 +41,6 @@ impl From<Observations> for Response {
 }
 
 impl Response {
-    /// Each observation's log-likelihood for each η laid end to end. `scales` and `dofs` hold that parameter's
-    /// draws, or nothing where it was not replaced.
-    pub fn pointwise(observations: &Observations, etas: &[f64], scales: &[f64], dofs: &[f64]) -> Result<Vec<f64>> {
-        let (rows, given) = (observations.y().len(), observations.parameters());
-        require!(etas.len().is_multiple_of(rows), "eta needs one entry for each of {rows} observations");
-        let mut values = memory::reserved(etas.len());
-        for (draw, eta) in etas.chunks(rows).enumerate() {
-            let (scale, dof) = (*scales.get(draw).unwrap_or(&given.scale), *dofs.get(draw).unwrap_or(&given.dof));
-            values.extend(observations.pointwise(eta, backend::Parameters { scale, dof }));
-        }
-        Ok(values)
-    }
-
     pub(super) fn rows(&self) -> Option<usize> {
         match self {
             Self::BuiltIn { observations, .. } => observations.size(),
@@ -97,8 +84,11 @@ impl Data {
         let mut add = |name: &str, hyper: Option<Hyper>, known: f64, meaning: &Meaning| {
             hyper.map_or(Ok(Value::Known(known)), |hyper| parameters.add(format!("{PREFIX}.{name}"), hyper, meaning))
         };
+        // Known ones are registered too, so that they can be looked up.
+        let scale = scale.or((!name.is_empty() && observations.shares_scale()).then_some(Hyper::Fixed(given.scale)));
+        let dof = dof.or((family == Family::StudentT).then_some(Hyper::Fixed(given.dof)));
         (data.scale, data.dof) =
-            (add(name, *scale, given.scale, &meaning)?, add("df", *dof, given.dof, &Meaning::Freedom)?);
+            (add(name, scale, given.scale, &meaning)?, add("df", dof, given.dof, &Meaning::Freedom)?);
         Ok(data)
     }
 
@@ -134,6 +124,24 @@ impl Data {
     /// Whether the log-likelihood is its own quadratic expansion.
     pub fn is_normal(&self) -> bool {
         self.family() == Some(Family::Normal)
+    }
+
+    fn is_continuous(&self) -> bool {
+        matches!(self.family(), Some(Family::Normal | Family::StudentT))
+    }
+
+    /// The likelihood, if some of its terms may never fall on one side.
+    pub fn if_one_sided(&self) -> Option<Arc<dyn Likelihood>> {
+        match &self.response {
+            _ if self.is_continuous() => None,
+            Response::BuiltIn { observations, .. } => Some(Arc::new(observations.clone())),
+            Response::Custom(likelihood) => Some(likelihood.clone()),
+        }
+    }
+
+    /// The number of the hyperparameter that is the size of the errors, if there is one.
+    pub fn unknown_noise(&self) -> Option<usize> {
+        self.scale.unknown().filter(|_| self.is_continuous())
     }
 
     pub fn unknowns(&self) -> Vec<usize> {

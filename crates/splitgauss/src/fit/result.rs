@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::Assumption;
 use crate::Result;
-use crate::mcmc::{Diagnostics, diagnose, quantile};
+use crate::mcmc::statistics::{mean_and_variance, quantile};
+use crate::mcmc::{Diagnostics, diagnose};
 use crate::runtime::Watch;
 
 /// The table lists at most this many coefficients of a term, and this many values of a field are checked.
@@ -36,6 +37,8 @@ pub struct Series {
     pub kind: Kind,
     /// The numbers in each draw.
     pub width: usize,
+    /// Their names, if the term gave any.
+    pub labels: Vec<String>,
     /// It holds the draws whose numbers are multiples of this, which is 1 unless memory was short.
     pub stride: usize,
     /// By chain, then draw, then value.
@@ -44,7 +47,7 @@ pub struct Series {
 
 impl Series {
     pub(super) fn scalar(name: String, kind: Kind, draws: Vec<f64>) -> Self {
-        Self { name, kind, width: 1, stride: 1, draws }
+        Self { name, kind, width: 1, labels: Vec::new(), stride: 1, draws }
     }
 
     /// All chains' draws of one value.
@@ -95,12 +98,6 @@ pub struct Fit {
     pub probes: Vec<Row>,
 }
 
-pub(super) fn mean_and_sd(values: &[f64]) -> (f64, f64) {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0)).sqrt())
-}
-
 impl Fit {
     /// The draws that have this name.
     pub fn get(&self, name: &str) -> Option<&Series> {
@@ -118,9 +115,13 @@ impl Fit {
             for value in (0..count).map(|k| if is_field { (2 * k + 1) * width / (2 * count) } else { k }) {
                 let mut draws = series.column(value);
                 let diagnostics = diagnose(&draws, [self.chains, draws.len() / self.chains, 1], watch)?[0];
-                let index = if series.kind == Kind::Hyperparameter { String::new() } else { format!("[{value}]") };
-                let ((mean, sd), quantiles) =
-                    (mean_and_sd(&draws), [0.025, 0.5, 0.975].map(|share| quantile(&mut draws, share)));
+                let index = match series.labels.get(value) {
+                    Some(label) => format!("[{label}]"),
+                    None if series.kind == Kind::Hyperparameter => String::new(),
+                    None => format!("[{value}]"),
+                };
+                let (mean, variance) = mean_and_variance(&draws);
+                let (sd, quantiles) = (variance.sqrt(), [0.025, 0.5, 0.975].map(|share| quantile(&mut draws, share)));
                 rows.push(Row { name: format!("{}{index}", series.name), mean, sd, quantiles, diagnostics });
             }
         }

@@ -60,12 +60,14 @@ pub struct Term {
     pub effect: Effect,
     /// The map from its values to the observations; by default the identity.
     pub design: Option<Csr>,
+    /// What the table calls each value; by default its number.
+    pub labels: Vec<String>,
 }
 
 impl Term {
     /// A term with one value for each observation.
     pub fn new(name: &str, effect: Effect) -> Self {
-        Self { name: name.into(), effect, design: None }
+        Self { name: name.into(), effect, design: None, labels: Vec::new() }
     }
 
     /// The same term, seen through a design: covariates, [`design_by_index`], a projector, or a [`design_product`].

@@ -4,6 +4,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use crate::backend::Expansion;
 use crate::factor::Pack;
+use crate::mcmc::statistics::{Line, Regression};
 use crate::noise::Stream;
 
 /// The most kicks in one trajectory.
@@ -79,42 +80,29 @@ pub(super) fn probability(log_ratio: f64) -> f64 {
 
 /// The regression of each row's slope on its η. Its gradient is the average curvature where η is normal (Stein's
 /// lemma), so it gives quadratics that suit the whole posterior from first derivatives alone.
-pub(super) struct Regression {
-    /// Sums of d, d², g and gd, for d = η less the old centre and the slope g.
-    sums: Vec<[f64; 4]>,
-    count: f64,
-}
+pub(super) struct Refit(Regression);
 
-impl Regression {
+impl Refit {
     pub fn new(rows: usize) -> Self {
-        Self { sums: vec![[0.0; 4]; rows], count: 0.0 }
+        Self(Regression::new(rows))
     }
 
     pub fn add<P: Pack>(&mut self, eta: &[P], slope: &[P], weight: P, old: &[Expansion]) {
         let unit = P::from(1.0) / weight;
-        for (row, sums) in self.sums.iter_mut().enumerate() {
-            let (d, g) = (eta[row] - old[row].centre.into(), slope[row] * unit);
-            for (sum, term) in sums.iter_mut().zip([d, d * d, g, g * d]) {
-                *sum += (0..P::WIDTH).map(|lane| term.lane(lane)).sum::<f64>();
-            }
-        }
-        self.count += P::WIDTH as f64;
+        self.0.add(eta.iter().zip(slope).zip(old).map(|((&eta, &slope), old)| (eta - old.centre.into(), slope * unit)));
     }
 
     pub fn expansions(&self, old: &[Expansion]) -> Vec<Expansion> {
         /// A curvature may fall to this share of the last one, which keeps it positive at an outlier.
         const LEAST: f64 = 0.2;
-        let fitted = |(sums, &old): (&[f64; 4], &Expansion)| {
-            let [d, square, slope, product] = sums.map(|sum| sum / self.count);
-            let curvature = (slope * d - product) / (square - d * d);
-            let has_moved = self.count >= 8.0 && square - d * d > 1e-8 * square && curvature.is_finite();
-            if has_moved {
-                Expansion { centre: old.centre + d, slope, curvature: curvature.max(LEAST * old.curvature) }
+        let fitted = |(Line { x, y, variance, slope }, &old): (Line, &Expansion)| {
+            if self.0.points >= 8 && variance > 1e-8 * x * x && slope.is_finite() {
+                Expansion { centre: old.centre + x, slope: y, curvature: (-slope).max(LEAST * old.curvature) }
             } else {
                 old
             }
         };
-        self.sums.iter().zip(old).map(fitted).collect()
+        self.0.lines().zip(old).map(fitted).collect()
     }
 }
 

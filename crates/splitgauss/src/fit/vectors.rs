@@ -6,22 +6,6 @@ use crate::noise::{Noise, Stream};
 use crate::runtime::simd::InstructionSet;
 use crate::runtime::simd::vectorised;
 
-pub(super) fn dot<P: Pack>(a: &[P], b: &[P]) -> P {
-    /// Sums that run at once, since each addition waits for the last.
-    const SUMS: usize = 4;
-    vectorised(
-        #[inline(always)]
-        || {
-            let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<SUMS>(), b.as_chunks::<SUMS>(), [P::ZERO; SUMS]);
-            for (a, b) in a.iter().zip(b) {
-                (0..SUMS).for_each(|k| sums[k] += a[k] * b[k]);
-            }
-            a_rest.iter().zip(b_rest).for_each(|(&a, &b)| sums[0] += a * b);
-            (sums[0] + sums[1]) + (sums[2] + sums[3])
-        },
-    )
-}
-
 /// `x` ← `x` + `scale` · `other`.
 pub(super) fn add_scaled<P: Pack>(x: &mut [P], scale: P, other: &[P]) {
     vectorised(

@@ -134,7 +134,9 @@ impl Description {
             let long = rows.pick_rows(&long);
             self.precision.low_rank = Csr::stack(self.precision.low_rank(), Some(&long)).map(Arc::new);
         }
-        if !short.is_empty() {
+        if short.len() == count && short.is_sorted() {
+            self.add_sparse(&rows, watch)?;
+        } else if !short.is_empty() {
             self.add_sparse(&rows.pick_rows(&short), watch)?;
         }
         Ok(())
@@ -144,9 +146,7 @@ impl Description {
     fn add_sparse(&mut self, rows: &Csr, watch: &Watch) -> Result<()> {
         self.null = untouched_by_rows(rows, &self.null, &self.precision, watch)?;
         self.rooted = self.rooted.as_ref().map(|rooted| rooted.observing(rows));
-        let columns = rows.transpose();
-        // Mirror entries are sums of the same products in the same order, so they are equal.
-        let information = columns.multiply(rows).without_zeros();
+        let information = rows.gram().without_zeros();
         check_rows("the precision that the observations add", &information, rows.cols())?;
         let plus =
             |matrix: &Arc<Symmetric>| Arc::new(Symmetric::trusted(matrix.add(1.0, &information, 1.0).without_zeros()));

@@ -24,7 +24,17 @@ pub(super) fn dense_eigenvalues(a: &dyn Operator, n: usize, map: Map, scratch: &
     };
     let (entries, precision) = (read(map)?, read(&|x, out| a.apply(x, out, scratch))?);
     let unit = |i: usize| Some(precision[i * (n + 1)]).filter(|&entry| entry > 0.0).map_or(1.0, f64::sqrt);
-    general_eigenvalues(&Mat::from_fn(n, n, |i, j| entries[j * n + i] * unit(i) / unit(j)))
+    let balanced = Mat::from_fn(n, n, |i, j| entries[j * n + i] * unit(i) / unit(j));
+    // With a diagonal V one of these is symmetric, which is several times faster.
+    for matrix in [balanced.as_ref(), faer::MatRef::from_column_major_slice(&entries, n, n)] {
+        let is_mirrored =
+            |i: usize, j: usize| (matrix[(i, j)] - matrix[(j, i)]).abs() <= 8.0 * f64::EPSILON * matrix[(i, j)].abs();
+        if (0..n).all(|i| (0..=i).all(|j| is_mirrored(i, j))) {
+            let values = matrix.self_adjoint_eigenvalues(Side::Lower).map_err(|_| no_eigenvalues())?;
+            return Ok(values.into_iter().map(|value| c64::new(value, 0.0)).collect());
+        }
+    }
+    general_eigenvalues(&balanced)
 }
 
 pub(super) fn general_eigenvalues(matrix: &Mat<f64>) -> Result<Vec<c64>> {

@@ -12,6 +12,7 @@ use crate::backend::Expansion;
 use crate::error::require;
 use crate::noise::Stream;
 use crate::sparse::Csr;
+use crate::sparse::vector::dot;
 use crate::{Error, Method, Result};
 
 const MAGIC: &[u8; 24] = b"splitgauss checkpoint\n\0\0";
@@ -27,6 +28,8 @@ pub struct Checkpoint {
     pub(super) warmup: usize,
     pub(super) pace: Pace,
     pub(super) reference: Option<Reference>,
+    /// The ways between modes.
+    pub(super) leaps: Vec<Vec<f64>>,
     pub(super) kept: Vec<usize>,
     /// The number of the first chain.
     pub(super) first: usize,
@@ -78,7 +81,7 @@ impl Checkpoint {
         );
         let (reference, kept) = (self.reference.clone(), self.kept.clone());
         let selected = self.chains[chains.start - self.first..chains.end - self.first].to_vec();
-        Ok(Self { reference, kept, first: chains.start, chains: selected, ..*self })
+        Ok(Self { reference, leaps: self.leaps.clone(), kept, first: chains.start, chains: selected, ..*self })
     }
 
     /// Its stored form, which every later release reads.
@@ -93,6 +96,8 @@ impl Checkpoint {
         if let Some(Reference { expected_draws, method, .. }) = &self.reference {
             out.words([*expected_draws, METHODS.iter().take_while(|other| *other != method).count() as u64]);
         }
+        out.words([self.leaps.len() as u64]);
+        self.leaps.iter().for_each(|way| out.reals(way));
         for chain in &self.chains {
             out.words([chain.done, chain.potential.to_bits()]);
             [&chain.state, &chain.tallies, &chain.draws, &chain.accepted]
@@ -125,12 +130,15 @@ impl Checkpoint {
             let (expansions, method) = (terms.as_chunks().0.iter().map(term).collect(), METHODS.get(method as usize));
             reference = Some(Reference { expansions, expected_draws, method: *method.ok_or_else(damaged)? });
         }
+        let [leaps] = words.words()?;
+        let leaps = (0..leaps).map(|_| words.array(f64::from_bits)).collect::<Result<_>>()?;
         let chains = (0..chains).map(|_| words.chain()).collect::<Result<Vec<_>>>()?;
         let pace = Pace { step: Step { size: f64::from_bits(size), count }, varies: varies > 0 };
         if chains.is_empty() || count == 0 || chains.iter().any(|chain| chain.done < warmup as u64) {
             return Err(damaged());
         }
-        Ok(Self { stream: Stream::from_words([key, tag]), fingerprint, warmup, pace, reference, kept, first, chains })
+        let stream = Stream::from_words([key, tag]);
+        Ok(Self { stream, fingerprint, warmup, pace, reference, leaps, kept, first, chains })
     }
 }
 
@@ -204,7 +212,7 @@ fn checksum(bytes: &[u8]) -> u64 {
 }
 
 /// Tells apart targets, and the settings that warm-up has built in.
-pub(super) fn fingerprint(sampler: &Sampler, target: Target) -> u64 {
+pub(super) fn fingerprint(sampler: &Sampler, target: Target) -> Result<u64> {
     let gaussian = target.posterior().map_or(target.reference(), |posterior| posterior.prior());
     let (mut digest, kernel) = (Digest(gaussian.size() as u64), sampler.kernel.as_ref());
     digest.add([sampler.thin as u64, sampler.target_accept.map_or(0, f64::to_bits)]);
@@ -218,7 +226,12 @@ pub(super) fn fingerprint(sampler: &Sampler, target: Target) -> u64 {
     let (precision, constraints) = (gaussian.precision(), gaussian.constraints());
     let sparse = precision.sparse().map(|matrix| -> &Csr { matrix });
     let design = target.posterior().map(|posterior| posterior.design());
-    [sparse, precision.low_rank(), constraints.map(|given| given.0), design]
+    if !precision.matrix_free().is_empty() {
+        // An operator is known by one product, to fewer digits than its own rounding could change.
+        let probe: Vec<f64> = (0..gaussian.size()).map(|at| Stream::from_key(0).uniform(at as u64)).collect();
+        digest.add([(dot(&probe, &precision.apply(&probe)?) as f32).to_bits().into()]);
+    }
+    [sparse, precision.low_rank(), gaussian.null_space().as_ref(), constraints.map(|given| given.0), design]
         .into_iter()
         .flatten()
         .for_each(|matrix| digest.add_matrix(matrix));
@@ -230,6 +243,7 @@ pub(super) fn fingerprint(sampler: &Sampler, target: Target) -> u64 {
         let parameters = observations.parameters();
         digest.add([observations.family() as u64, parameters.scale.to_bits(), parameters.dof.to_bits()]);
         digest.add_reals(observations.y());
+        digest.add(observations.data().iter().map(|datum| datum.size.to_bits()));
     }
-    digest.0
+    Ok(digest.0)
 }

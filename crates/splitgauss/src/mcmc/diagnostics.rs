@@ -6,6 +6,7 @@ use std::f64::consts::{PI, SQRT_2};
 use faer::c64;
 use rayon::prelude::*;
 
+use super::statistics::{dot, mean_and_variance, quantile};
 use crate::Result;
 use crate::error::require;
 use crate::runtime::Watch;
@@ -46,15 +47,18 @@ pub fn diagnose(draws: &[f64], [chains, length, unknowns]: [usize; 3], watch: &W
         }
         let halves: Vec<f64> =
             all.chunks(length).flat_map(|chain| [&chain[..half], &chain[length - half..]]).flatten().copied().collect();
-        let median = quantile(&mut halves.clone(), 0.5);
-        let folded: Vec<f64> = halves.iter().map(|value| (value - median).abs()).collect();
-        let ranks = rank_scores(&halves, &scores);
+        let mut sorted: Vec<(f64, usize)> = halves.iter().copied().zip(0..).collect();
+        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let ranks = rank_scores(&sorted, &scores);
         let [low, high] = [0.05, 0.95].map(|share| {
             let bound = quantile(&mut all, share);
             effective_size(halves.iter().map(|&value| f64::from(value <= bound)).collect(), half)
         });
-        let rhat =
-            if chains < 2 { f64::NAN } else { rhat(&ranks, half).max(rhat(&rank_scores(&folded, &scores), half)) };
+        let rhat = if chains < 2 {
+            f64::NAN
+        } else {
+            rhat(&ranks, half).max(rhat(&rank_scores(&folded(sorted), &scores), half))
+        };
         Ok(Diagnostics { rhat, ess_bulk: effective_size(ranks, half), ess_tail: low.min(high) })
     };
     (0..unknowns).into_par_iter().map(one).collect()
@@ -72,28 +76,25 @@ fn normal_quantile(p: f64) -> f64 {
     if p > 0.5 { -z } else { z }
 }
 
-/// The quantile that interpolates linearly between order statistics.
-pub(crate) fn quantile(values: &mut [f64], share: f64) -> f64 {
-    let place = share * (values.len() - 1) as f64;
-    let (_, &mut low, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
-    let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
-    if place.fract() == 0.5 { 0.5 * (low + high) } else { low + place.fract() * (high - low) }
+/// The distances from the median, in order, of an even number of `sorted` values with their places.
+fn folded(mut sorted: Vec<(f64, usize)>) -> Vec<(f64, usize)> {
+    let middle = sorted.len() / 2;
+    let median = 0.5 * (sorted[middle - 1].0 + sorted[middle].0);
+    sorted.iter_mut().for_each(|entry| entry.0 = (entry.0 - median).abs());
+    // That leaves two rising runs, which a stable sort has only to merge.
+    sorted[..middle].reverse();
+    sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
+    sorted
 }
 
-fn rank_scores(values: &[f64], scores: &[f64]) -> Vec<f64> {
-    let mut sorted: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut result, mut below) = (vec![0.0; values.len()], 0);
+/// The score of each value's rank, in the value's own place.
+fn rank_scores(sorted: &[(f64, usize)], scores: &[f64]) -> Vec<f64> {
+    let (mut result, mut below) = (vec![0.0; sorted.len()], 0);
     for ties in sorted.chunk_by(|a, b| a.0 == b.0) {
         ties.iter().for_each(|tie| result[tie.1] = scores[2 * below + ties.len() - 1]);
         below += ties.len();
     }
     result
-}
-
-fn mean_and_variance(values: &[f64]) -> (f64, f64) {
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
-    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
 }
 
 /// Each chain's mean, the average variance within chains, and the estimate that adds the variance between them.
@@ -120,7 +121,7 @@ fn effective_size(mut values: Vec<f64>, length: usize) -> f64 {
     let mut transformed = None;
     let mut correlation = |lag: usize| {
         let sum = if lag < DIRECT_LAGS {
-            values.chunks(length).map(|chain| chain.iter().zip(&chain[lag..]).map(|(a, b)| a * b).sum::<f64>()).sum()
+            values.chunks(length).map(|chain| dot(&chain[..length - lag], &chain[lag..])).sum()
         } else {
             transformed.get_or_insert_with(|| lagged_sums(&values, length))[lag]
         };

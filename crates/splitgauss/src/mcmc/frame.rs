@@ -11,6 +11,7 @@ use crate::factor::Factor;
 use crate::gaussian::Parts;
 use crate::iterate::{Chebyshev, Loaded, Polynomial, Preconditioned, Spectrum, Subspace};
 use crate::noise::Noise;
+use crate::sparse::Symmetric;
 use crate::splitting::{Cycle, Preconditioner, Scheme, Splitting};
 use crate::{Error, Gaussian, Result};
 
@@ -26,6 +27,8 @@ pub struct Frame {
     pub(super) is_exact: bool,
     /// The factor of A in this numbering, if V is the solve with it and nothing more.
     pub(super) factor: Option<Arc<Factor>>,
+    /// A in the caller's numbering, if V = I and A is sparse and nothing more.
+    pub(super) matrix: Option<Arc<Symmetric>>,
 }
 
 struct Identity;
@@ -86,7 +89,7 @@ impl Frame {
 
     fn own(parts: Parts) -> Self {
         let is_exact = parts.cycle.is_some() && parts.spectrum.0 == 1.0;
-        Self { parts, loaded: None, is_identity: false, is_exact, factor: None }
+        Self { parts, loaded: None, is_identity: false, is_exact, factor: None, matrix: None }
     }
 
     fn identity(gaussian: &Gaussian, own: Parts) -> Result<Self> {
@@ -96,7 +99,8 @@ impl Frame {
         } else {
             gaussian.parts_with_preconditioner(own.order, Arc::new(Identity))?
         };
-        Ok(Self { parts, loaded: None, is_identity, is_exact: false, factor: None })
+        let matrix = gaussian.sweep_matrix().ok().filter(|_| is_identity && gaussian.is_plain());
+        Ok(Self { parts, loaded: None, is_identity, is_exact: false, factor: None, matrix })
     }
 
     /// V = C to within `tol`. Where there is no factor that is a polynomial cycle, so the chain is still exact.
@@ -152,7 +156,7 @@ impl Frame {
             None => gaussian.parts_with_preconditioner(order, preconditioner.unwrap_or(Arc::new(Identity)))?,
         };
         let is_exact = *scheme == Scheme::Cholesky && gaussian.is_plain();
-        Ok(Self { parts, loaded: Some(loaded), is_identity: false, is_exact, factor: None })
+        Ok(Self { parts, loaded: Some(loaded), is_identity: false, is_exact, factor: None, matrix: None })
     }
 
     /// The number of unknowns.

@@ -4,8 +4,10 @@ use super::{Trace, diagnose};
 use crate::Result;
 use crate::runtime::Runtime;
 
-/// The kept unknowns that are diagnosed: so many evenly spaced ones, and so many on which chains differ most.
-const DIAGNOSED: usize = 100;
+/// The kept unknowns that are diagnosed: evenly spaced ones, those on which chains differ most, and the slowest. Each
+/// kind has one for so many unknowns, within these bounds, which keeps the check far cheaper than the run.
+const UNKNOWNS_FOR_EACH: usize = 50;
+const DIAGNOSED: [usize; 2] = [6, 70];
 /// Stan's bound is 1.01, which one of hundreds of unknowns passes by chance. Between the two, the ESS is low.
 const WORST_RHAT: f64 = 1.05;
 /// The bound for the R-hat that means and variances give, which is taken over millions.
@@ -20,13 +22,7 @@ impl Trace {
         // What a constraint holds fixed moves only by rounding.
         let largest = self.sd.iter().copied().fold(0.0, f64::max);
         let moves = |unknown: usize| self.sd[unknown] > 1e-12 * (largest + 0.01 * self.mean[unknown].abs());
-        let mut places: Vec<usize> = (0..self.kept.len()).filter(|&place| moves(self.kept[place])).collect();
-        if places.len() > 2 * DIAGNOSED {
-            let even: Vec<usize> = (0..DIAGNOSED).map(|k| places[k * places.len() / DIAGNOSED]).collect();
-            let rhat = |&place: &usize| self.streamed_rhat(self.kept[place]);
-            places.select_nth_unstable_by(DIAGNOSED, |a, b| rhat(b).total_cmp(&rhat(a)));
-            places.splice(DIAGNOSED.., even);
-        }
+        let places = self.suspects((0..self.kept.len()).filter(|&place| moves(self.kept[place])).collect());
         let rows = self.draws.chunks(self.kept.len().max(1));
         let draws: Vec<f64> = rows.flat_map(|draw| places.iter().map(|&place| draw[place])).collect();
         let found = runtime.run(|watch| diagnose(&draws, [self.chains, self.length, places.len()], watch))?;
@@ -52,6 +48,27 @@ impl Trace {
             ));
         }
         Ok(warnings)
+    }
+
+    /// Those of these `places` among the kept unknowns that are worth diagnosing.
+    fn suspects(&self, mut places: Vec<usize>) -> Vec<usize> {
+        let count = (self.mean.len() / UNKNOWNS_FOR_EACH).clamp(DIAGNOSED[0], DIAGNOSED[1]);
+        if places.len() <= 3 * count {
+            return places;
+        }
+        let (width, mut jumps) = (self.kept.len(), vec![0.0; self.kept.len()]);
+        for chain in self.draws.chunks(self.length * width) {
+            for (from, to) in chain.chunks(width).zip(chain[width..].chunks(width)) {
+                jumps.iter_mut().zip(from.iter().zip(to)).for_each(|(sum, (from, to))| *sum += (to - from).powi(2));
+            }
+        }
+        let mut chosen: Vec<usize> = (0..count).map(|k| places[k * places.len() / count]).collect();
+        let disagreement = |place: usize| self.streamed_rhat(self.kept[place]);
+        let slowness = |place: usize| self.sd[self.kept[place]].powi(2) / jumps[place];
+        for badness in [&disagreement as &dyn Fn(usize) -> f64, &slowness] {
+            chosen.extend(&*places.select_nth_unstable_by(count, |&a, &b| badness(b).total_cmp(&badness(a))).0);
+        }
+        chosen
     }
 
     /// Gelman and Rubin's R-hat, which needs no draws to be kept.

@@ -16,6 +16,8 @@
 //! ```
 
 // Each module imports only from those above it.
+pub(crate) mod statistics;
+
 mod diagnostics;
 
 mod kernel;
@@ -33,6 +35,8 @@ mod movers;
 mod tuning;
 
 mod transition;
+
+mod start;
 
 mod adaptation;
 
@@ -63,7 +67,7 @@ mod comparison;
 pub use analysis::{Analysis, analyze};
 pub use checkpoint::Checkpoint;
 pub use comparison::{Comparison, Row, compare};
-pub(crate) use diagnostics::quantile;
+
 pub use diagnostics::{Diagnostics, diagnose};
 pub use frame::Frame;
 pub use kernel::{Kernel, Proposal, Step};
@@ -71,6 +75,7 @@ pub use movers::State;
 pub use operators::{Operators, Part};
 pub use sampler::{Save, Start, Stopped};
 pub use settings::Sampler;
+pub(crate) use settings::check_length;
 pub use target::Target;
 pub use trace::Trace;
 pub use transition::Transition;

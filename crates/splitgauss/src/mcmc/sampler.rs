@@ -6,7 +6,7 @@ use super::chains::{Chains, Group};
 use super::checkpoint::{Reference, damaged, fingerprint};
 use super::record::{Keeper, Record, Rows};
 use super::trace::Moments;
-use super::warmup::{Job, Warm};
+use super::warmup::{Basis, Job, Warm};
 use super::{Checkpoint, Sampler, Target, Trace};
 use crate::error::require;
 use crate::model::Approximation;
@@ -88,7 +88,7 @@ impl<'a> Job<'a> {
         };
         let total = count * length;
         memory::ensure_fits((8.0 * kept.len() as f64 + 9.0) * total as f64, "keeping the draws")?;
-        let Warm { mut chains, approximation, kernel, pace, warmup } = match start {
+        let Warm { mut chains, basis, kernel, pace, warmup } = match start {
             Start::Fresh(stream) => self.warm_up(stream)?,
             Start::Saved(saved) => self.restore(saved)?,
         };
@@ -112,15 +112,25 @@ impl<'a> Job<'a> {
             records.push(record);
         }
 
-        let reference = approximation.as_ref().map(Reference::of).transpose()?;
-        let fingerprint = save.map_or(0, |_| fingerprint(self.sampler, self.target));
+        let reference = basis.approximation.as_ref().map(Reference::of).transpose()?;
+        let fingerprint = save.map_or(Ok(0), |_| fingerprint(self.sampler, self.target))?;
         let checkpoint = |chains: &Chains, records: &[Record]| {
             let (mut saved, transition) = (Vec::new(), &chains.transition);
             for (group, record) in chains.groups.iter().zip(records) {
                 saved.extend((0..group.state.chains).map(|chain| record.save(group, chain, transition, &keeper)));
             }
             let (reference, kept, first) = (reference.clone(), kept.clone(), chains.groups[0].first);
-            Checkpoint { stream, fingerprint, warmup, pace, reference, kept, first, chains: saved }
+            Checkpoint {
+                stream,
+                fingerprint,
+                warmup,
+                pace,
+                reference,
+                leaps: basis.leaps.clone(),
+                kept,
+                first,
+                chains: saved,
+            }
         };
         let (end, mut due, mut outcome) = ((warmup + length * thin) as u64, Instant::now(), Ok(()));
         self.watch.begin("sampling", (length * thin) as u64);
@@ -175,7 +185,7 @@ impl<'a> Job<'a> {
     fn restore(&self, saved: &Checkpoint) -> Result<Warm<'a>> {
         let Sampler { warmup, keep, .. } = self.sampler;
         let other = |what: &str| Error::Input(format!("the checkpoint is of another run: its {what} differs"));
-        if saved.fingerprint != fingerprint(self.sampler, self.target) {
+        if saved.fingerprint != fingerprint(self.sampler, self.target)? {
             return Err(other("target, kernel, thin or target_accept"));
         }
         if warmup.is_some_and(|warmup| warmup != saved.warmup) || keep.as_ref().is_some_and(|keep| *keep != saved.kept)
@@ -185,12 +195,14 @@ impl<'a> Job<'a> {
         let made = saved.chains.iter().map(|chain| chain.done as usize - saved.warmup).max().unwrap_or(0);
         let (draws, asked) = (made.div_ceil(self.sampler.thin), self.sampler.draws);
         require!(draws <= asked, "the checkpoint has {draws} draws of each chain, and only {asked} are asked for");
-        if saved.kept.iter().any(|&unknown| unknown >= self.target.reference().size()) {
+        let n = self.target.reference().size();
+        if saved.kept.iter().any(|&unknown| unknown >= n) || saved.leaps.iter().any(|way| way.len() != n) {
             return Err(damaged());
         }
         let approximation = saved.reference.as_ref().map(|reference| self.rebuild(reference)).transpose()?;
+        let basis = Basis { approximation, leaps: saved.leaps.clone(), ..Basis::default() };
         let (scratch, width) = (self.scratch(), self.options.backend.width_for(saved.chains.len()));
-        let (transition, kernel) = self.load(approximation.as_ref(), saved.chains.len(), &scratch)?;
+        let (transition, kernel) = self.load(&basis, saved.chains.len(), &scratch)?;
         let mut groups: Vec<Group> = Vec::new();
         for chains in saved.chains.chunk_by(|a, b| a.done == b.done).flat_map(|level| level.chunks(width)) {
             let states: Vec<&[f64]> = chains.iter().map(|chain| &chain.state[..]).collect();
@@ -203,17 +215,16 @@ impl<'a> Job<'a> {
             groups.push(Group::new(first, state, chains[0].done));
         }
         let chains = Chains::new(transition, groups, saved.stream.child(1), scratch)?;
-        Ok(Warm { chains, approximation, kernel, pace: saved.pace, warmup: saved.warmup })
+        Ok(Warm { chains, basis, kernel, pace: saved.pace, warmup: saved.warmup })
     }
 
     /// The Gaussian that warm-up fitted, by the route for which the step was tuned.
     fn rebuild(&self, Reference { expansions, expected_draws, method }: &Reference) -> Result<Approximation> {
         let posterior = self.target.posterior().filter(|found| found.offset().len() == expansions.len());
-        let (posterior, options) =
-            (posterior.ok_or_else(damaged)?, Options { expected_draws: *expected_draws, ..self.options.clone() });
-        let build = |options| Approximation::new(posterior, expansions.clone(), options, self.watch);
-        let found = build(options.clone())?;
-        if Reference::of(&found)?.method == *method { Ok(found) } else { build(Options { method: *method, ..options }) }
+        let posterior = posterior.ok_or_else(damaged)?;
+        let build = |method| self.approximation(posterior, expansions.clone(), (method, *expected_draws));
+        let found = build(self.options.method)?;
+        if Reference::of(&found)?.method == *method { Ok(found) } else { build(*method) }
     }
 }
 

@@ -19,8 +19,8 @@ pub struct Sampler {
     /// The number of chains.
     pub chains: usize,
     /// Iterations before the first draw, in which a step that was left out adapts. By default 100 to 500 on the
-    /// Laplace approximation, the fewer the larger it is. Otherwise half as many as follow, from 200 to 1000; none where chains start in equilibrium; and for accelerated
-    /// Langevin at least as many as it needs to settle.
+    /// Laplace approximation, the fewer the larger it is. Otherwise half as many as follow, from 200 to 1000; none
+    /// where chains start in equilibrium; and for accelerated Langevin at least as many as it needs to settle.
     pub warmup: Option<usize>,
     /// Iterations for each draw.
     pub thin: usize,
@@ -41,14 +41,20 @@ impl Default for Sampler {
     }
 }
 
+/// Refuses a run with nothing in it, or with too much to count.
+pub(crate) fn check_length(draws: usize, chains: usize, thin: usize, warmup: Option<usize>) -> Result<()> {
+    for (name, count) in [("draws", draws), ("chains", chains), ("thin", thin)] {
+        require!(count > 0, "{name} must be at least 1");
+    }
+    let iterations = draws as f64 * thin as f64 + warmup.unwrap_or(0) as f64;
+    require!(iterations * (chains as f64) < 1e18, "{iterations:e} iterations of {chains} chains cannot be counted");
+    Ok(())
+}
+
 impl Sampler {
     pub(super) fn check(&self, n: usize) -> Result<()> {
-        let Self { draws, chains, thin, .. } = *self;
-        for (name, count) in [("draws", draws), ("chains", chains), ("thin", thin)] {
-            require!(count > 0, "{name} must be at least 1");
-        }
-        let iterations = draws as f64 * thin as f64 + self.warmup.unwrap_or(0) as f64;
-        require!(iterations * (chains as f64) < 1e18, "{iterations:e} iterations of {chains} chains cannot be counted");
+        let chains = self.chains;
+        check_length(self.draws, chains, self.thin, self.warmup)?;
         if let Some(rate) = self.target_accept {
             require!(rate > 0.0 && rate < 1.0, "target_accept must lie between 0 and 1, not {rate}");
         }

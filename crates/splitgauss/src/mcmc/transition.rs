@@ -9,6 +9,7 @@ use super::tuning::Tuning;
 use super::{Frame, Kernel, Proposal, Step, Target};
 use crate::backend::{Block, MOST_COLUMNS, Scalars, Scratch};
 use crate::error::require;
+use crate::iterate::Subspace;
 use crate::noise::{Noise, Stream};
 use crate::splitting::{Scheme, significant};
 use crate::{Error, Result};
@@ -17,8 +18,6 @@ use crate::{Error, Result};
 const DIVERGED: f64 = 1000.0;
 /// One that it has grown by this much has come close, which a good step on a smooth target never does.
 const STRAINED: f64 = 30.0;
-/// Halvings of a start's distance from the mean, in search of a finite likelihood.
-const RETREATS: usize = 40;
 
 /// One step of Metropolis and Hastings, on blocks of one width. Run it inside [`Runtime::run`](crate::runtime::Runtime::run).
 pub struct Transition {
@@ -27,6 +26,8 @@ pub struct Transition {
     potential: Option<Potential>,
     mover: Box<dyn Mover>,
     width: usize,
+    /// The ways between modes, in every column.
+    leaps: Vec<Block>,
     pub(super) tuning: Tuning,
     /// Whether it may run a caller's functions, which need not be safe to call twice at once.
     pub(super) calls_back: bool,
@@ -43,15 +44,6 @@ pub(super) struct Outcome {
     pub lost: bool,
     /// Whether its energy grew so far, while still finite, that the step is barely stable.
     pub strained: bool,
-}
-
-/// Where starts came from, and so what may be done about bad ones.
-#[derive(Clone, Copy)]
-pub(super) struct Origin {
-    /// Whether they are the user's, who is told if the likelihood is not finite there.
-    pub is_given: bool,
-    /// Whether the mean is near the mode, and a start that is implausibly far below it is brought in.
-    pub is_reined: bool,
 }
 
 impl Transition {
@@ -98,7 +90,7 @@ impl Transition {
         let calls_back = target.reference().calls_back()
             || matches!(&kernel.preconditioner, Some(Scheme::Custom(_)))
             || target.posterior().is_some_and(|posterior| posterior.likelihood().observations().is_none());
-        Ok(Self { proposal, mover, frame, potential, width, tuning, calls_back })
+        Ok(Self { proposal, mover, frame, potential, width, leaps: Vec::new(), tuning, calls_back })
     }
 
     /// The operators and the numbering in which it works.
@@ -135,16 +127,10 @@ impl Transition {
         Ok(Some(state))
     }
 
-    /// How far each chain's log density is below that at the mean, in units of the most that is plausible.
-    /// A log-concave posterior has nearly all its mass within its dimension of the mode.
-    fn depths(&self, state: &State, scratch: &Scratch) -> Result<Scalars> {
-        let Some(potential) = &self.potential else { return Ok(Scalars::default()) };
-        let mut work = scratch.like(&state.x)?;
-        let energy = self.frame.parts.operator.apply_with_energy(&state.x, &mut work, scratch)?;
-        work.copy_from(None);
-        let rise = potential.evaluate(&state.x, state.chains, None, scratch)?
-            - potential.evaluate(&work, 1, None, scratch)?[0];
-        Ok((energy * 0.5 + rise) / (30.0 + 2.0 * self.frame.parts.dimension as f64))
+    /// Minus the log density, up to a constant, at the first `chains` columns of `x`.
+    pub(super) fn energy(&self, x: &Block, chains: usize, scratch: &Scratch) -> Result<Scalars> {
+        let gaussian = self.frame.parts.operator.apply_with_energy(x, &mut *scratch.like(x)?, scratch)? * 0.5;
+        self.potential.as_ref().map_or(Ok(gaussian), |own| Ok(gaussian + own.evaluate(x, chains, None, scratch)?))
     }
 
     /// Whether the accept test can ever reject.
@@ -181,43 +167,51 @@ impl Transition {
         self.mover.propose(self.context(scratch), from, step, noise, to)
     }
 
-    /// The chains from number `first` on, at `positions` in the caller's numbering. A bad one
-    /// moves towards the mean until it will do.
-    pub(super) fn start(&self, first: usize, positions: &[f64], origin: Origin, scratch: &Scratch) -> Result<State> {
-        let (parts, mut retreats) = (&self.frame.parts, 0);
-        let mut state = self.state(positions.len() / self.frame.size(), scratch)?;
-        state.x.upload(0, positions, &parts.order, Some(&parts.mean));
-        parts.projector.as_ref().map(|projector| projector.project(&mut state.x, scratch)).transpose()?;
-        loop {
-            self.prime(&mut state, scratch)?;
-            let sum = state.notes.iter().fold(state.potential, |sum, note| sum + *note);
-            let Some(chain) = (0..state.chains).find(|&chain| !sum[chain].is_finite()) else {
-                let depths = if origin.is_reined { self.depths(&state, scratch)? } else { Scalars::default() };
-                if retreats > RETREATS || !(0..state.chains).any(|chain| depths[chain] > 1.0) {
-                    return Ok(state);
-                }
-                state.x.combine(Some(Scalars::from_fn(|chain| if depths[chain] > 1.0 { 0.5 } else { 1.0 })), &[]);
-                retreats += 1;
-                continue;
-            };
-            let what = match state.potential[chain] {
-                potential if potential.is_finite() => "the gradient is not finite".into(),
-                potential => format!("the log-likelihood is {}", -potential),
-            };
-            require!(!origin.is_given, "{what} at the init of chain {}", first + chain);
-            require!(
-                retreats <= RETREATS,
-                "{what} at the start of chain {}, and at the prior's mean; give an init where it is finite",
-                first + chain
-            );
-            let share = if retreats < RETREATS { 0.5 } else { 0.0 };
-            state.x.combine(Some(Scalars::from_fn(|chain| if sum[chain].is_finite() { 1.0 } else { share })), &[]);
-            retreats += 1;
+    /// Lets chains leap between modes, which lie these `ways` apart in the caller's numbering.
+    pub(super) fn allow_leaps(&mut self, ways: &[Vec<f64>], scratch: &Scratch) -> Result<()> {
+        for way in ways {
+            let mut block = scratch.backend().block(self.frame.size(), self.width)?;
+            (0..self.width).for_each(|column| block.upload(column, way, &self.frame.parts.order, None));
+            self.frame.parts.confine(&mut block, scratch)?;
+            self.leaps.push(block);
         }
+        Ok(())
     }
 
-    /// Proposes into `spare`, and moves the chains that accept. They are those from number `first` on.
+    /// One iteration of the chains from number `first` on. A failure leaves `state` as it was.
     pub(super) fn advance(
+        &self,
+        (first, state): (usize, &mut State),
+        step: Step,
+        stream: Stream,
+        spare: &mut State,
+        scratch: &Scratch,
+    ) -> Result<[Outcome; MOST_COLUMNS]> {
+        if self.leaps.is_empty() {
+            return self.metropolis((first, state), step, stream, spare, scratch);
+        }
+        let mut leapt = self.leap(first, state, stream.child(2), scratch)?;
+        let outcomes = self.metropolis((first, &mut leapt), step, stream, spare, scratch)?;
+        *state = leapt;
+        Ok(outcomes)
+    }
+
+    /// The state after an accept test on a shift by one of the leaps, forwards or back.
+    fn leap(&self, first: usize, from: &State, stream: Stream, scratch: &Scratch) -> Result<State> {
+        let (chains, mut to) = (from.chains, self.state(from.chains, scratch)?);
+        let way = &self.leaps[(stream.uniform(0) * self.leaps.len() as f64) as usize % self.leaps.len()];
+        let uniform = |child: u64, chain: usize| stream.child(child).uniform((first + chain) as u64);
+        to.x.assign(&[(1.0.into(), &from.x), (Scalars::from_fn(|chain| (uniform(0, chain) - 0.5).signum()), way)]);
+        self.prime(&mut to, scratch)?;
+        let gain = self.energy(&from.x, chains, scratch)? - self.energy(&to.x, chains, scratch)?;
+        let is_accepted = |chain: usize| chain < chains && to.is_finite(chain) && uniform(1, chain).ln() < gain[chain];
+        let rejected: [bool; MOST_COLUMNS] = std::array::from_fn(|chain| !is_accepted(chain));
+        restore(&mut to, from, &rejected);
+        Ok(to)
+    }
+
+    /// Proposes into `spare`, and moves the chains that accept.
+    fn metropolis(
         &self,
         (first, state): (usize, &mut State),
         step: Step,

@@ -8,29 +8,45 @@ use std::sync::Arc;
 use super::adaptation::Adaptation;
 use super::chains::{Chains, Group, Pace};
 use super::learning::{FEWEST_MOVES, Memory, Refit};
-use super::transition::Origin;
+use super::start::Origin;
 use super::{Kernel, Proposal, Sampler, Target, Transition};
 use crate::backend::{Expansion, Family, Scratch};
+use crate::factor::estimate;
 use crate::model::likelihood::widen;
 use crate::model::{Approximation, Mode, Posterior, concave};
 use crate::noise::Stream;
 use crate::runtime::{Watch, memory};
 use crate::sparse::vector::add;
-use crate::{Error, Gaussian, Options, Result};
+use crate::{Error, Gaussian, Method, Options, Result};
 
 /// Accelerated Langevin warms up until this share of a variance's error is left, or for this many steps.
 const SETTLED: f64 = 1e-4;
 const MOST_SETTLING: usize = 1_000_000;
 /// The squared distance from the mode, in deviations, that is close enough for a Gaussian that will be refitted.
 const NEAR_MODE: f64 = 1e-2;
+/// The error that rounding may leave in a variance of that Gaussian. It takes a million effective draws to see.
+const ROUNDING: f64 = 1e-3;
+/// A factor with more entries than this for each of the matrix's makes a step slower than cycles do, so that no length
+/// of run repays it. The route is then chosen as for so many draws, and is a factor only if cycles converge badly.
+const MOST_FILL: f64 = 16.0;
+const FEW_DRAWS: f64 = 30.0;
 /// The share of the warm-up in each of the first two stages.
 const STAGE: f64 = 0.3;
+
+/// What a kernel is built on, where that is not simply the target's own Gaussian.
+#[derive(Default)]
+pub(super) struct Basis {
+    pub approximation: Option<Approximation>,
+    /// The ways from the highest mode to its rivals.
+    pub leaps: Vec<Vec<f64>>,
+    /// Whether a factor of the approximation would be past [`MOST_FILL`].
+    pub is_filled: bool,
+}
 
 /// Chains whose warm-up is over, and what it settled.
 pub(super) struct Warm<'a> {
     pub chains: Chains<'a>,
-    /// The Gaussian on which the kernel is built, unless that is the target's own.
-    pub approximation: Option<Approximation>,
+    pub basis: Basis,
     pub kernel: Kernel,
     pub pace: Pace,
     pub warmup: usize,
@@ -60,29 +76,25 @@ impl<'a> Job<'a> {
         Ok(self.sampler.kernel.clone().unwrap_or(Kernel::new(default)))
     }
 
-    /// Loads the kernel for so many chains, on `approximation` or else on the target's own Gaussian.
-    pub fn load(
-        &self,
-        approximation: Option<&Approximation>,
-        chains: usize,
-        scratch: &Scratch,
-    ) -> Result<(Transition, Kernel)> {
-        let target = approximation.map_or(self.target, Target::Approximated);
+    /// Loads the kernel for so many chains.
+    pub fn load(&self, basis: &Basis, chains: usize, scratch: &Scratch) -> Result<(Transition, Kernel)> {
+        let target = basis.approximation.as_ref().map_or(self.target, Target::Approximated);
         target.reference().prepare_within(self.watch)?;
         memory::ensure_fits(8.0 * 6.0 * target.reference().size() as f64 * chains as f64, "the chains")?;
         let (kernel, width) = (self.kernel(target.reference())?, self.options.backend.width_for(chains));
-        Ok((Transition::new(target, &kernel, self.sampler.target_accept, width, scratch)?, kernel))
+        let mut transition = Transition::new(target, &kernel, self.sampler.target_accept, width, scratch)?;
+        transition.allow_leaps(&basis.leaps, scratch).map(|()| (transition, kernel))
     }
 
     /// Chains at `positions`, which have taken `done` iterations.
     fn chains_at(
         &self,
-        approximation: Option<&Approximation>,
+        basis: &Basis,
         (positions, origin): (&[f64], Origin),
         (stream, done): (Stream, u64),
     ) -> Result<(Chains<'a>, Kernel)> {
         let scratch = self.scratch();
-        let (transition, kernel) = self.load(approximation, self.sampler.chains, &scratch)?;
+        let (transition, kernel) = self.load(basis, self.sampler.chains, &scratch)?;
         let (n, width) = (self.target.reference().size(), self.options.backend.width_for(self.sampler.chains));
         let group =
             |(first, positions)| Ok(Group::new(first, transition.start(first, positions, origin, &scratch)?, done));
@@ -110,7 +122,7 @@ impl<'a> Job<'a> {
         let (is_gaussian, starts) =
             (self.target.posterior().is_none(), self.starts(self.target.reference(), 1.0, stream)?);
         let origin = Origin { is_given: init.is_some(), is_reined: false };
-        let (mut chains, kernel) = self.chains_at(None, (&starts, origin), (stream, 0))?;
+        let (mut chains, kernel) = self.chains_at(&Basis::default(), (&starts, origin), (stream, 0))?;
         drop(starts);
         let is_stationary =
             is_gaussian && init.is_none() && !matches!(kernel.proposal, Proposal::Ula | Proposal::AcceleratedLangevin);
@@ -123,33 +135,52 @@ impl<'a> Job<'a> {
         let adapted = self.adapt(&mut chains, warmup, None, &mut |_, _| Ok(()))?.pace;
         // On a Gaussian the predicted step is right in equilibrium, and adapting serves only to bring chains in from afar.
         let pace = if is_gaussian { Pace { step: chains.transition.step(), varies: false } } else { adapted };
-        Ok(Warm { chains, approximation: None, kernel, pace, warmup })
+        Ok(Warm { chains, basis: Basis::default(), kernel, pace, warmup })
     }
 
-    /// The options of a Gaussian whose route suits so many iterations of every chain.
-    fn options_for(&self, iterations: usize) -> Options {
+    /// The Gaussian of `expansions` for a chain, by this `method` or by the one that suits so many draws.
+    pub fn approximation(
+        &self,
+        posterior: &Posterior,
+        expansions: Arc<[Expansion]>,
+        (method, expected_draws): (Method, u64),
+    ) -> Result<Approximation> {
+        let options = Options { method, expected_draws, ..self.options.clone() };
+        let build = |options| Approximation::new(posterior, expansions.clone(), options, self.watch);
+        // A vague intercept beside an intrinsic field is ill-conditioned enough for this.
+        match build(options.clone()) {
+            Err(Error::Convergence(_)) if options.tol < ROUNDING => build(Options { tol: ROUNDING, ..options }),
+            built => built,
+        }
+    }
+
+    /// The method and the expected draws that suit so many iterations of every chain.
+    fn route_for(&self, iterations: usize, is_filled: bool) -> (Method, u64) {
         let (chains, n) = (self.sampler.chains as f64, self.target.reference().size() as f64);
         // An iteration costs a few draws by either route, but narrow blocks leave a factor waiting on memory.
         let draws = (0.4 * chains).clamp(1.0, 3.0) * chains * iterations as f64;
         // A factor of a very large field must repay its memory soon.
-        Options { expected_draws: draws.min((2e9 / n).max(500.0)) as u64, ..self.options.clone() }
+        let most = if is_filled { FEW_DRAWS } else { (2e9 / n).max(500.0) };
+        (self.options.method, draws.min(most) as u64)
     }
 
-    /// The Laplace approximation, and the way to a rival mode. A user's own likelihood may have no mode to expand at,
-    /// and the prior then serves.
-    fn laplace(&self, posterior: &Posterior, iterations: usize) -> Result<(Option<Approximation>, Option<Vec<f64>>)> {
+    /// The Laplace approximation. A user's own likelihood may have no mode to expand at, and the prior then serves.
+    fn laplace(&self, posterior: &Posterior, iterations: usize) -> Result<Basis> {
         let hint = self.sampler.init.as_ref().map(|init| &init[..posterior.prior().size()]);
         let is_custom = posterior.likelihood().observations().is_none();
-        let Mode { mut expansions, to_rival } = match posterior.mode(NEAR_MODE, hint, self.options, self.watch) {
-            Err(Error::Convergence(_)) if is_custom && posterior.prior().is_proper() => return Ok((None, None)),
-            found => found?,
-        };
+        let Mode { mut expansions, to_rivals, pattern } =
+            match posterior.mode(NEAR_MODE, hint, self.options, self.watch) {
+                Err(Error::Convergence(_)) if is_custom && posterior.prior().is_proper() => return Ok(Basis::default()),
+                found => found?,
+            };
         if is_custom {
             widen(&**posterior.likelihood(), &mut expansions)?;
         }
         let expansions = expansions.iter().map(concave).collect();
-        let approximation = Approximation::new(posterior, expansions, self.options_for(iterations), self.watch)?;
-        Ok((Some(approximation), to_rival))
+        let is_filled = pattern.is_some_and(|matrix| estimate(&matrix).entries > MOST_FILL * matrix.nnz() as f64);
+        let approximation = self.approximation(posterior, expansions, self.route_for(iterations, is_filled));
+        let approximation = Some(approximation.map_err(|error| posterior.explained(error))?);
+        Ok(Basis { approximation, leaps: to_rivals, is_filled })
     }
 
     fn warm_up_on_laplace(&self, posterior: &Posterior, stream: Stream) -> Result<Warm<'a>> {
@@ -160,19 +191,19 @@ impl<'a> Job<'a> {
         let is_exact = posterior.likelihood().observations().is_some_and(|data| data.family() == Family::Normal);
         let has_gradient = sampler.kernel.as_ref().is_none_or(|kernel| kernel.proposal.has_count());
         let refits = has_gradient && !is_exact && stage * sampler.chains >= 2 * FEWEST_MOVES;
-        let (mut approximation, to_rival) = self.laplace(posterior, if refits { stage } else { whole })?;
+        let mut basis = self.laplace(posterior, if refits { stage } else { whole })?;
 
-        let reference = approximation.as_ref().map_or(posterior.prior(), Approximation::gaussian);
+        let reference = basis.approximation.as_ref().map_or(posterior.prior(), Approximation::gaussian);
         // Starts are as much wider than the Gaussian as its dimension lets chains come back from.
         let spread = (1.0 + 3.0 / (reference.dimension().max(1) as f64).sqrt()).sqrt();
         let mut starts = self.starts(reference, if warmup > 0 { spread } else { 1.0 }, stream)?;
         // Chains that all start at one mode agree with each other, whatever the rival holds.
-        if let Some(way) = to_rival.filter(|_| sampler.init.is_none()) {
-            starts.chunks_mut(n).skip(1).step_by(2).for_each(|start| add(start, 1.0, &way));
+        for (chain, start) in starts.chunks_mut(n).enumerate().filter(|_| sampler.init.is_none()) {
+            (chain % (basis.leaps.len() + 1)).checked_sub(1).inspect(|&rival| add(start, 1.0, &basis.leaps[rival]));
         }
-        let is_reined = approximation.is_some() && (warmup > 0 || sampler.init.is_none());
+        let is_reined = basis.approximation.is_some() && (warmup > 0 || sampler.init.is_none());
         let origin = Origin { is_given: sampler.init.is_some(), is_reined };
-        let (mut chains, mut kernel) = self.chains_at(approximation.as_ref(), (&starts, origin), (stream, 0))?;
+        let (mut chains, mut kernel) = self.chains_at(&basis, (&starts, origin), (stream, 0))?;
         drop(starts);
 
         self.watch.begin("warming up", warmup as u64);
@@ -182,9 +213,10 @@ impl<'a> Job<'a> {
         if let Some(expansions) = refit.expansions(&chains) {
             let positions = chains.positions();
             drop(chains);
-            approximation = self.refitted(posterior, approximation, expansions, whole - stage)?;
+            let route = self.route_for(whole - stage, basis.is_filled);
+            basis.approximation = self.refitted(posterior, basis.approximation, expansions, route)?;
             let origin = Origin { is_given: false, is_reined: false };
-            (chains, kernel) = self.chains_at(approximation.as_ref(), (&positions, origin), (stream, stage as u64))?;
+            (chains, kernel) = self.chains_at(&basis, (&positions, origin), (stream, stage as u64))?;
             self.watch.begin("warming up", warmup as u64);
             self.watch.advance(stage as u64);
         }
@@ -202,7 +234,7 @@ impl<'a> Job<'a> {
         drop(memory);
         let resumed = Resumed { size: second.size, cap: second.cap };
         let pace = self.adapt(&mut chains, warmup - 2 * stage, Some(resumed), &mut |_, _| Ok(()))?.pace;
-        Ok(Warm { chains, approximation, kernel, pace, warmup })
+        Ok(Warm { chains, basis, kernel, pace, warmup })
     }
 
     /// The Gaussian of refitted `expansions`, or the `old` one again if that cannot be set up. Only one is held at a time.
@@ -211,10 +243,10 @@ impl<'a> Job<'a> {
         posterior: &Posterior,
         old: Option<Approximation>,
         expansions: Arc<[Expansion]>,
-        iterations: usize,
+        route: (Method, u64),
     ) -> Result<Option<Approximation>> {
         let old = old.map(|old| old.expansions().clone());
-        let build = |expansions| Approximation::new(posterior, expansions, self.options_for(iterations), self.watch);
+        let build = |expansions| self.approximation(posterior, expansions, route);
         match build(expansions) {
             Err(Error::Convergence(_) | Error::NotPositiveDefinite(_)) => old.map(build).transpose(),
             built => built.map(Some),

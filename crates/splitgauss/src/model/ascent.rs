@@ -99,14 +99,19 @@ impl<'a> Line<'a> {
         })
     }
 
+    /// What `length` steps gain in the prior alone.
+    pub fn gain_of_prior(&self, length: f64) -> f64 {
+        length * (self.prior.0 - 0.5 * length * self.prior.1)
+    }
+
     /// What `length` steps gain, which is −∞ outside the support, and the slope there.
-    fn at(&self, length: f64) -> Result<(f64, f64)> {
+    pub fn at(&self, length: f64) -> Result<(f64, f64)> {
         self.watch.check()?;
         let (mut eta, mut slope, (pull, stiffness)) = (self.from.eta.clone(), vec![0.0; self.image.len()], self.prior);
         add(&mut eta, length, &self.image);
         let is_finite = eta.iter().all(|eta| eta.is_finite());
         let value = if is_finite { self.posterior.likelihood().at(&eta, &mut slope)? } else { f64::NAN };
-        let gain = value - self.from.value + length * (pull - 0.5 * length * stiffness);
+        let gain = value - self.from.value + self.gain_of_prior(length);
         let slope = dot(&slope, &self.image) + pull - length * stiffness;
         Ok(if (gain + slope).is_finite() { (gain, slope) } else { (f64::NEG_INFINITY, f64::NEG_INFINITY) })
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::likelihood::Likelihood;
 use crate::error::require;
+use crate::sparse::vector::{check_finite, find_non_finite};
 use crate::{Csr, Gaussian, Result};
 
 /// The density ∝ prior(x) · exp ℓ(Bx + offset). Cloning is cheap.
@@ -24,20 +25,10 @@ impl Posterior {
         let (rows, cols) = (design.rows(), design.cols());
         require!(cols == n, "the design has {cols} columns, and the prior has {n} unknowns");
         require!(rows > 0, "the design has no rows");
-        if let Some((i, j, value)) = design.triplets().find(|entry| !entry.2.is_finite()) {
-            require!(false, "entry ({i}, {j}) of the design is {value}, counting from 0");
-        }
+        check_design("the design", &design)?;
         let observed = likelihood.size().unwrap_or(rows);
         require!(observed == rows, "the likelihood has {observed} observations, and the predictor has {rows} rows");
-        require!(
-            [1, rows].contains(&offset.len()),
-            "the offset has length {}, and the predictor has {rows} rows",
-            offset.len()
-        );
-        if let Some(at) = offset.iter().position(|value| !value.is_finite()) {
-            require!(false, "entry {at} of the offset is {}, counting from 0", offset[at]);
-        }
-        let offset = Arc::new(offset.iter().copied().cycle().take(rows).collect());
+        let offset = Arc::new(offset_for(rows, offset)?);
         Ok(Self { prior, likelihood, design: Arc::new(design), is_direct, offset })
     }
 
@@ -70,4 +61,20 @@ impl Posterior {
     pub fn offset(&self) -> &[f64] {
         &self.offset
     }
+}
+
+/// Refuses a `design` with an entry that is not finite.
+pub(crate) fn check_design(name: &str, design: &Csr) -> Result<()> {
+    if let Some((i, j, value)) = find_non_finite(design.values()).and_then(|at| design.triplets().nth(at)) {
+        require!(false, "entry ({i}, {j}) of {name} is {value}, counting from 0");
+    }
+    Ok(())
+}
+
+/// The offset of each of so many `rows`, from one number for all or one for each.
+pub(crate) fn offset_for(rows: usize, offset: &[f64]) -> Result<Vec<f64>> {
+    let length = offset.len();
+    require!([1, rows].contains(&length), "the offset has length {length}, and the predictor has {rows} rows");
+    check_finite("the offset", offset, length)?;
+    Ok(offset.iter().copied().cycle().take(rows).collect())
 }

@@ -50,7 +50,5 @@ impl Posterior {
 }
 
 fn absolute(matrix: &Csr) -> Csr {
-    let mut copy = matrix.clone();
-    copy.values_mut().iter_mut().for_each(|value| *value = value.abs());
-    copy
+    matrix.map_values(|_, value| value.abs())
 }

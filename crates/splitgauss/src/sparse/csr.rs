@@ -151,6 +151,9 @@ impl Csr {
     /// The product with a vector.
     pub fn apply(&self, x: &[f64]) -> Vec<f64> {
         assert_eq!(x.len(), self.cols, "the vector has the wrong length");
+        if self.nnz() == self.rows() * self.cols {
+            return self.map_rows(|row| super::vector::dot(self.row(row).1, x));
+        }
         self.map_rows(|row| self.entries(row).map(|(column, value)| value * x[column]).sum())
     }
 
@@ -158,7 +161,11 @@ impl Csr {
     pub fn apply_transpose(&self, weights: &[f64]) -> Vec<f64> {
         let mut sum = memory::zeroed(self.cols);
         for (row, &weight) in weights.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
-            self.entries(row).for_each(|(column, value)| sum[column] += weight * value);
+            if self.row_len(row) == self.cols {
+                super::vector::add(&mut sum, weight, self.row(row).1);
+            } else {
+                self.entries(row).for_each(|(column, value)| sum[column] += weight * value);
+            }
         }
         sum
     }

@@ -4,6 +4,7 @@ mod assemble;
 mod compressed;
 mod csr;
 mod extended;
+mod gram;
 mod graph;
 mod order;
 mod product;

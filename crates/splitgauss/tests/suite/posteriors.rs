@@ -55,8 +55,10 @@ fn columns_have_their_own_parameters_and_true_derivatives() {
         let sums = observations.evaluate_columns(&eta, &parameters, out);
         for (column, &own) in parameters.iter().enumerate() {
             let [behind, here, ahead] = [-step, 0.0, step].map(|shift| {
-                observations
-                    .pointwise(&eta[column..].iter().step_by(width).map(|eta| eta + shift).collect::<Vec<_>>(), own)
+                let eta: Vec<f64> = eta[column..].iter().step_by(width).map(|eta| eta + shift).collect();
+                let mut values = vec![0.0; rows];
+                observations.pointwise(&eta, own, &mut values);
+                values
             });
             assert!((sums[column] + observations.normaliser(own) - here.iter().sum::<f64>()).abs() < 1e-9);
             for (row, at) in (column..).step_by(width).take(rows).enumerate() {

@@ -30,6 +30,13 @@ pub struct State {
     pub(super) notes: [Scalars; 3],
 }
 
+impl State {
+    /// Whether all that was worked out about a `chain` is finite.
+    pub(super) fn is_finite(&self, chain: usize) -> bool {
+        self.notes.iter().fold(self.potential[chain], |sum, note| sum + note[chain]).is_finite()
+    }
+}
+
 /// What a mover works with.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
@@ -100,7 +107,10 @@ pub(super) fn mover(tuning: &Tuning, frame: &Frame, has_potential: bool, scratch
         Family::Gibbs => Box::new(gibbs::Gibbs),
         Family::Langevin => Box::new(leapfrog::Leapfrog { refreshes: true, is_identity: frame.is_identity }),
         Family::Hamiltonian => Box::new(leapfrog::Leapfrog { refreshes: false, is_identity: frame.is_identity }),
-        Family::Theta { theta, gradient } => Box::new(theta::Theta { theta, gradient: gradient && has_potential }),
+        Family::Theta { theta, gradient } => {
+            let factored = theta::Factored::new(frame, theta, tuning, has_potential, scratch)?;
+            Box::new(theta::Theta { theta, gradient: gradient && has_potential, factored })
+        }
         Family::Relaxed { gradient } => Box::new(relaxed::Relaxed { gradient: gradient && has_potential }),
         Family::Rotation => Box::new(split::Rotation { kicks: has_potential }),
         Family::Split { by_angle } => Box::new(split::Split { by_angle, kicks: has_potential }),

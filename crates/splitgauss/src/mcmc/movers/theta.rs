@@ -7,20 +7,69 @@
 //!
 //! The terms in g hold for θ = ½.
 
+use std::sync::Arc;
+
 use super::{Context, Mover, State};
-use crate::backend::{Block, Scalars};
-use crate::mcmc::Step;
+use crate::backend::{Block, Matrix, Scalars, Scratch, Triangular};
+use crate::factor::{Factor, Symbolic, estimate};
+use crate::mcmc::tuning::Tuning;
+use crate::mcmc::{Frame, Step};
 use crate::noise::Noise;
+use crate::runtime::memory;
+use crate::sparse::{Csr, Symmetric};
 use crate::{Error, Result};
 
 /// The solve's relative residual in the norm of A, which bounds its error: far under what a chain can see.
 const ACCURACY: f64 = 1e-12;
 const MOST_ITERATIONS: usize = 100_000;
+/// A factor with more entries than this for each of the matrix's is no faster than conjugate gradients.
+const MOST_FILL: f64 = 25.0;
+
+/// The factor of I + θ(h/2) A for one step h, with the maps into its order and back.
+pub(super) struct Factored {
+    h: f64,
+    triangle: Box<dyn Triangular>,
+    maps: [Box<dyn Matrix>; 2],
+}
+
+impl Factored {
+    /// That of the tuning's step, if V = I, the chain is to keep that step, and a factor is cheap.
+    pub fn new(frame: &Frame, theta: f64, tuning: &Tuning, has_phi: bool, scratch: &Scratch) -> Result<Option<Self>> {
+        let (backend, watch, h) = (scratch.backend(), scratch.watch(), tuning.step.size);
+        let is_wanted = theta > 0.0 && tuning.jitter == 0.0 && !(has_phi && tuning.cap.is_some()) && backend.is_host();
+        let Some(matrix) = frame.matrix.as_ref().filter(|_| is_wanted) else { return Ok(None) };
+        let cost = estimate(matrix);
+        if cost.entries > MOST_FILL * matrix.nnz() as f64 || memory::ensure_fits(2.0 * cost.bytes, "").is_err() {
+            return Ok(None);
+        }
+        let identity = Csr::identity(matrix.size());
+        let shifted = Symmetric::trusted(matrix.add(0.5 * theta * h, &identity, 1.0));
+        let factor = Factor::new(Arc::new(Symbolic::new(&shifted, watch)?), &shifted, watch)?;
+        let rows = factor.symbolic().order().iter().map(|&unknown| frame.parts.order.position(unknown as usize) as u32);
+        let forth = Csr::selection(&rows.collect::<Vec<_>>(), matrix.size());
+        let back = backend.matrix(Arc::new(forth.transpose()))?;
+        Ok(Some(Self {
+            h,
+            maps: [backend.matrix(Arc::new(forth))?, back],
+            triangle: backend.triangle(Arc::new(factor))?,
+        }))
+    }
+
+    fn solve(&self, x: &mut Block, scratch: &Scratch) -> Result<()> {
+        let mut ordered = scratch.like(x)?;
+        self.maps[0].apply(x, &mut ordered);
+        self.triangle.solve_lower(&mut ordered);
+        self.triangle.solve_transpose(&mut ordered);
+        self.maps[1].apply(&ordered, x);
+        Ok(())
+    }
+}
 
 /// Its states carry g and Vg if it uses them, and then VAx. Their second note is xᵀAVAx.
 pub(super) struct Theta {
     pub theta: f64,
     pub gradient: bool,
+    pub factored: Option<Factored>,
 }
 
 impl Theta {
@@ -56,7 +105,9 @@ impl Mover for Theta {
         if self.gradient {
             change.update(1.0, -0.5 * h, &from.carried[1]);
         }
-        if self.theta > 0.0 {
+        if let Some(factored) = self.factored.as_ref().filter(|factored| factored.h == h) {
+            factored.solve(&mut change, cx.scratch)?;
+        } else if self.theta > 0.0 {
             solve_shifted(cx, 0.5 * self.theta * h, from.chains, &mut change)?;
         }
         super::drift(Some(from), 1.0, &change, to);

@@ -116,6 +116,11 @@ impl Observations {
         self.parameters
     }
 
+    /// Whether the `sd`, `scale` or `dispersion` of every row is that of [`Observations::parameters`].
+    pub fn shares_scale(&self) -> bool {
+        self.family == Family::NegativeBinomial || self.data.iter().all(|datum| datum.size == 1.0 || datum.size == 0.0)
+    }
+
     /// The observations as given, with NaN where they are missing.
     pub fn y(&self) -> &[f64] {
         &self.y
@@ -184,10 +189,10 @@ impl Observations {
         }
     }
 
-    /// The whole log density of each observation at one η, which is 0 for one that is missing.
-    pub fn pointwise(&self, eta: &[f64], parameters: Parameters) -> Vec<f64> {
-        let (mut values, shared) = (vec![0.0; eta.len()], self.shared_normaliser(parameters));
-        self.evaluate_columns(eta, &[parameters], Derivatives { value: Some(&mut values), ..Derivatives::default() });
+    /// `values` ← the whole log density of each observation at one η, which is 0 for one that is missing.
+    pub fn pointwise(&self, eta: &[f64], parameters: Parameters, values: &mut [f64]) {
+        let shared = self.shared_normaliser(parameters);
+        self.evaluate_columns(eta, &[parameters], Derivatives { value: Some(values), ..Derivatives::default() });
         for (value, &y) in values.iter_mut().zip(&*self.y) {
             *value = match self.family {
                 _ if y.is_nan() => 0.0,
@@ -195,7 +200,6 @@ impl Observations {
                 _ => *value + shared,
             };
         }
-        values
     }
 }
 

@@ -1,11 +1,11 @@
 //! Where the chains start: the peaks of a Laplace approximation to the hyperparameters' marginal, and their shapes.
 
 use super::chains::Group;
-use super::ellipse::{Ellipse, eigen};
-use super::model::Model;
+
 use super::system::System;
 use crate::backend::Expansion;
 use crate::factor::{Pack, Repeated};
+use crate::fit::ellipse::{Ellipse, eigen};
 use crate::runtime::Watch;
 use crate::{Error, Result};
 
@@ -17,10 +17,6 @@ const CLOSE: f64 = 0.1;
 const LONGEST_STEP: f64 = 2.0;
 const WIDEST_DIFFERENCE: f64 = 0.3;
 const WIDEST: f64 = 1.5;
-/// Other searches start with the logarithm of one variance raised and those of the rest lowered, or a position lowered.
-const LEAD: f64 = 8.0;
-const YIELD: f64 = -4.0;
-const SHORTEN: f64 = -4.0;
 /// Peaks within this squared distance in deviations are one, and one with less of the heaviest's mass is dropped.
 const SAME: f64 = 9.0;
 const LEAST_MASS: f64 = 1e-3;
@@ -47,8 +43,8 @@ impl<P> Peak<P> {
         self.height - self.ellipse.log_density(&self.ellipse.centre, 2)
     }
 
-    fn covers(&self, other: &Self) -> bool {
-        other.height < self.height + 1.0 && self.ellipse.distance(&self.ellipse.centre, &other.ellipse.centre) < SAME
+    fn covers(&self, point: &[f64], height: f64) -> bool {
+        height < self.height + 1.0 && self.ellipse.distance(&self.ellipse.centre, point) < SAME
     }
 }
 
@@ -75,14 +71,14 @@ pub(super) fn search<F: Repeated>(
         search.x.iter_mut().zip(origin).for_each(|(x, origin)| *x -= F::Pack::from(origin));
         height = search.height(&start)?;
     }
-    let mut peaks = vec![search.climb(&start, height)?];
-    let starts = if looks_around { other_starts(model, &peaks[0].ellipse.centre) } else { Vec::new() };
+    let mut peaks = vec![search.climb(&start, height, &[])?];
+    let starts = if looks_around { model.other_starts(&peaks[0].ellipse.centre) } else { Vec::new() };
     for start in &starts {
         search.return_to(&peaks[0]);
         let height = search.at_mode(start, MOST_FIELD_STEPS)?;
         if height.is_finite() {
-            let peak = search.climb(start, height)?;
-            if !peaks.iter().any(|known| known.covers(&peak)) {
+            let peak = search.climb(start, height, &peaks)?;
+            if !peaks.iter().any(|known| known.covers(&peak.ellipse.centre, peak.height)) {
                 peaks.push(peak);
             }
         }
@@ -96,27 +92,6 @@ pub(super) fn search<F: Repeated>(
     Ok(weighed.filter(|peak| !(peak.0 < LEAST_MASS)).collect())
 }
 
-/// Where to look for other peaks, given one. Where variances compete, the data may be explained as a smooth field with
-/// much noise or as a rough one with little, and a deep valley lies between. So each variance in turn is given the
-/// lead, and each range or correlation is made short.
-fn other_starts(model: &Model, peak: &[f64]) -> Vec<Vec<f64>> {
-    let (unknown, of_data) = (&model.parameters.unknown, model.data.unknowns());
-    if unknown.iter().filter(|parameter| parameter.power.is_some()).count() < 2 {
-        return Vec::new();
-    }
-    let position = |lead: usize, k: usize| {
-        peak[k]
-            + match (unknown[lead].power, unknown[k].power) {
-                (_, Some(power)) if k == lead => power * LEAD,
-                (Some(_), Some(power)) => power * YIELD,
-                (None, Some(power)) if of_data.contains(&k) => power * YIELD,
-                (None, None) if k == lead => SHORTEN,
-                _ => 0.0,
-            }
-    };
-    (0..peak.len()).map(|lead| (0..peak.len()).map(|k| position(lead, k)).collect()).collect()
-}
-
 struct Newton {
     shape: Ellipse,
     target: Vec<f64>,
@@ -124,8 +99,8 @@ struct Newton {
 }
 
 impl<F: Repeated> Search<'_, '_, F> {
-    /// Goes uphill from `start`, where x is at its mode and the marginal has this `height`.
-    fn climb(&mut self, start: &[f64], mut height: f64) -> Result<Peak<F::Pack>> {
+    /// Goes uphill from `start`, where x is at its mode and the marginal has this `height`. It stops on a `known` peak.
+    fn climb(&mut self, start: &[f64], mut height: f64, known: &[Peak<F::Pack>]) -> Result<Peak<F::Pack>> {
         let mut ellipse = Ellipse::round(start.to_vec(), 0.05);
         let mut failures = 0;
         for step in 0..if ellipse.size() > 0 { MOST_STEPS } else { 0 } {
@@ -149,6 +124,9 @@ impl<F: Repeated> Search<'_, '_, F> {
                 break;
             }
             (ellipse.centre, height) = (point, refitted);
+            if known.iter().any(|peak| peak.covers(&ellipse.centre, height)) {
+                break;
+            }
         }
         let ellipse = ellipse.resized(|deviation| deviation.min(WIDEST));
         Ok(Peak { ellipse, height, x: self.x.clone(), expansions: self.system.expansions.clone() })

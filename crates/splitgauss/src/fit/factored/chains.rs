@@ -1,12 +1,15 @@
 //! Chains on (θ, z), side by side in lanes. Holding z, rather than x, lets θ move as freely as in its marginal.
 
-use super::ellipse::Ellipse;
-use super::proposal::{Proposal, Verdict};
-use super::system::{Conditional, Precision, System};
-use super::tuning::{Path, Regression, probability};
-use super::vectors::{apply, dot, fill_normal, kick_and_turn};
+use super::conditional::Conditional;
+use super::prior::Precision;
+use super::system::System;
 use crate::Result;
 use crate::factor::{Pack, Repeated};
+use crate::fit::ellipse::Ellipse;
+use crate::fit::proposal::{Proposal, Verdict};
+use crate::fit::tuning::{Path, Refit, probability};
+use crate::fit::vectors::{apply, fill_normal, kick_and_turn};
+use crate::mcmc::statistics::dot;
 use crate::noise::Stream;
 use crate::runtime::simd::vectorised;
 use crate::runtime::{Watch, memory};
@@ -51,7 +54,7 @@ impl<F: Repeated> Group<F> {
             first,
             now: state(),
             next: state(),
-            prior: system.precision(),
+            prior: system.prior.precision(),
             velocity: unknowns(),
             force: unknowns(),
             eta: rows(),
@@ -71,7 +74,7 @@ impl<F: Repeated> Group<F> {
         let discarded = conditional.colour(&self.now.z, x);
         system.predictor(x, &mut self.eta);
         let likelihood = system.model.data.evaluate(&self.eta, &conditional.values, None, watch)?;
-        *density = base + likelihood - (system.energy(&self.prior, x) + discarded) * 0.5.into();
+        *density = base + likelihood - (system.prior.energy(&self.prior, x) + discarded) * 0.5.into();
         *excess = conditional.weight * quadratics(system, &self.eta) - likelihood;
         Ok(*density)
     }
@@ -80,7 +83,7 @@ impl<F: Repeated> Group<F> {
     pub fn given_last(&mut self, system: &System<F>, x: &[F::Pack], watch: &Watch) -> Result<F::Pack> {
         system.predictor(x, &mut self.eta);
         let likelihood = system.model.data.evaluate(&self.eta, &self.next.conditional.values, None, watch)?;
-        Ok(likelihood - system.energy(&self.prior, x) * 0.5.into())
+        Ok(likelihood - system.prior.energy(&self.prior, x) * 0.5.into())
     }
 
     fn take(&mut self, choice: F::Pack) {
@@ -198,7 +201,7 @@ impl<F: Repeated> Group<F> {
     }
 
     /// Adds the present state to the regression.
-    pub fn teach(&mut self, system: &System<F>, regression: &mut Regression, watch: &Watch) -> Result<()> {
+    pub fn teach(&mut self, system: &System<F>, regression: &mut Refit, watch: &Watch) -> Result<()> {
         let conditional = &self.now.conditional;
         system.predictor(&self.now.x, &mut self.eta);
         system.model.data.evaluate(&self.eta, &conditional.values, Some(&mut self.slope), watch)?;

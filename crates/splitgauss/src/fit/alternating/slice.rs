@@ -40,3 +40,13 @@ pub(super) fn step(
     point[k] = start;
     Ok(())
 }
+
+/// Moves coordinate `k` of `point` near to a peak of `log_density`, by steps on a far sharper one.
+pub(super) fn ascend(
+    point: &mut [f64],
+    k: usize,
+    stream: Stream,
+    log_density: impl Fn(&[f64]) -> Result<f64>,
+) -> Result<()> {
+    (0..8).try_for_each(|round| step(point, k, stream.child(round), |point| Ok(1e3 * log_density(point)?)))
+}

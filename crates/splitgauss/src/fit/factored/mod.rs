@@ -1,14 +1,26 @@
 //! The sampler for models whose factor fits: warm-up, and then the draws.
 
+// Each module imports only from those above it.
+mod prior;
+
+mod conditional;
+
+mod system;
+
+mod chains;
+
+mod mode;
+
 use std::sync::Arc;
 
-use super::chains::Group;
+use chains::Group;
+use system::System;
+
+use super::Fit;
 use super::model::Model;
 use super::proposal::{Proposal, Verdict};
 use super::record::{Record, Run};
-use super::system::System;
-use super::tuning::{Dial, Path, Regression, windows};
-use super::{Fit, mode};
+use super::tuning::{Dial, Path, Refit, windows};
 use crate::factor::{Pack, Repeated, Symbolic};
 use crate::noise::Stream;
 use crate::runtime::{Watch, tasks};
@@ -24,7 +36,8 @@ const MOST_DOUBLINGS: u32 = 3;
 /// The most entries in the factor of a small model, and of a tiny one.
 const SMALL: f64 = 3e5;
 const TINY: f64 = 1e4;
-/// Past this many, a search for other peaks would take about as long as the few draws that such a model is asked for.
+/// A run of fewer draws than this on a factor with more entries is too short to afford a search for other peaks.
+const FEW_DRAWS: usize = 500;
 const LARGE: f64 = 3e6;
 
 /// By default, a draw of a small model takes enough iterations to make up for a long autocorrelation time.
@@ -64,7 +77,8 @@ pub(super) fn sample<F: Repeated>(
     let mut system = System::<F>::new(model, pattern, symbolic, watch)?;
     let mut record = Record::new(model, &system.order, run)?;
     watch.begin("finding the mode", 0);
-    let peaks = watch.quietly(|| mode::search(&mut system, entries <= LARGE, watch))?;
+    let looks_around = entries <= LARGE || run.draws * run.chains >= FEW_DRAWS;
+    let peaks = watch.quietly(|| mode::search(&mut system, looks_around, watch))?;
     let (count, is_normal) = (model.parameters.count(), model.data.is_normal());
     let mut sampler = Sampler {
         groups: (0..run.chains).step_by(F::Pack::WIDTH).map(|first| Group::new(&system, first)).collect(),
@@ -176,7 +190,7 @@ impl<F: Repeated> Sampler<'_, F> {
             return Ok(Window { drift: 0.0, time: 1.0 });
         }
         let (is_normal, watch) = (self.system.model.data.is_normal(), self.watch);
-        let mut regression = (!is_normal).then(|| Regression::new(self.system.expansions.len()));
+        let mut regression = (!is_normal).then(|| Refit::new(self.system.expansions.len()));
         if !have_settled {
             self.points.clear();
             self.proposal.forget();
