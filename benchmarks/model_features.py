@@ -264,6 +264,11 @@ def features(given):
     return found
 
 
+def best(job):
+    """A first run of a large job pays for fresh pages, so a job of under a second is timed again."""
+    return first if (first := seconds(job)) > 1 else min(first, seconds(job))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sizes", nargs="*", type=float, default=[100, 10_000, 1_000_000])
@@ -276,10 +281,10 @@ def main():
                 if not re.search(arguments.only, name):
                     continue
                 made = inputs()
-                taken = seconds(partial(ours, made))
+                taken = best(partial(ours, made))
                 line = f"n = {size:<8} {name:33} {1e3 * taken:10.3f} ms"
                 if theirs and not arguments.alone:
-                    line += f" {seconds(partial(theirs, made)) / taken:7.2f}x"
+                    line += f" {best(partial(theirs, made)) / taken:7.2f}x"
                 if name in earlier:
                     line += f"   growth {taken / size / earlier[name]:.2f}"
                 earlier[name] = taken / size
