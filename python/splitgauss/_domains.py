@@ -10,11 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import Doubles
 from ._errors import InputError
-
-_PICKLE_VERSION = 1
 
 
 class Coordinates(NamedTuple):
@@ -75,8 +73,7 @@ class Domain:
         return self._core.stiffness()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this domain was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         type(self).__init__(self, *state["arguments"])
 
 
@@ -126,7 +123,7 @@ class Grid(Domain):
         return f"Grid({self.shape}, spacing={self.spacing}, origin={self.origin})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "arguments": (self.shape, self.spacing, self.origin)}
+        return _pickles.stamped(arguments=(self.shape, self.spacing, self.origin))
 
 
 class Mesh(Domain):
@@ -170,7 +167,7 @@ class Mesh(Domain):
         return f"<splitgauss.Mesh of {kind} on {self.size} vertices in {self._core.sizes()[2]}-D>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "arguments": (self.vertices, self.cells)}
+        return _pickles.stamped(arguments=(self.vertices, self.cells))
 
 
 def _vertex_numbers(cells: ArrayLike) -> NDArray[np.int64]:
