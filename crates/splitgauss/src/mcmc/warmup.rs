@@ -154,14 +154,29 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The method and the expected draws that suit so many iterations of every chain.
-    fn route_for(&self, iterations: usize, is_filled: bool) -> (Method, u64) {
+    /// The same, by the route that suits so many iterations of every chain.
+    fn for_chains(
+        &self,
+        posterior: &Posterior,
+        expansions: Arc<[Expansion]>,
+        iterations: usize,
+        is_filled: bool,
+    ) -> Result<Approximation> {
         let (chains, n) = (self.sampler.chains as f64, self.target.reference().size() as f64);
         // An iteration costs a few draws by either route, but narrow blocks leave a factor waiting on memory.
         let draws = (0.4 * chains).clamp(1.0, 3.0) * chains * iterations as f64;
         // A factor of a very large field must repay its memory soon.
         let most = if is_filled { FEW_DRAWS } else { (2e9 / n).max(500.0) };
-        (self.options.method, draws.min(most) as u64)
+        let build = |method| self.approximation(posterior, expansions.clone(), (method, draws.min(most) as u64));
+        let found = build(self.options.method)?;
+        if !(is_filled && self.options.method == Method::Auto && found.gaussian().report()?.method == Method::Ssor) {
+            return Ok(found);
+        }
+        // Sweeps win a few draws by their quick set-up, but a chain repays that of multigrid.
+        match build(Method::Multigrid) {
+            Err(Error::Convergence(_) | Error::Memory(_)) => Ok(found),
+            built => built,
+        }
     }
 
     /// The Laplace approximation. A user's own likelihood may have no mode to expand at, and the prior then serves.
@@ -178,7 +193,7 @@ impl<'a> Job<'a> {
         }
         let expansions = expansions.iter().map(concave).collect();
         let is_filled = pattern.is_some_and(|matrix| estimate(&matrix).entries > MOST_FILL * matrix.nnz() as f64);
-        let approximation = self.approximation(posterior, expansions, self.route_for(iterations, is_filled));
+        let approximation = self.for_chains(posterior, expansions, iterations, is_filled);
         let approximation = Some(approximation.map_err(|error| posterior.explained(error))?);
         Ok(Basis { approximation, leaps: to_rivals, is_filled })
     }
@@ -213,8 +228,9 @@ impl<'a> Job<'a> {
         if let Some(expansions) = refit.expansions(&chains) {
             let positions = chains.positions();
             drop(chains);
-            let route = self.route_for(whole - stage, basis.is_filled);
-            basis.approximation = self.refitted(posterior, basis.approximation, expansions, route)?;
+
+            basis.approximation =
+                self.refitted(posterior, basis.approximation, expansions, whole - stage, basis.is_filled)?;
             let origin = Origin { is_given: false, is_reined: false };
             (chains, kernel) = self.chains_at(&basis, (&positions, origin), (stream, stage as u64))?;
             self.watch.begin("warming up", warmup as u64);
@@ -243,10 +259,11 @@ impl<'a> Job<'a> {
         posterior: &Posterior,
         old: Option<Approximation>,
         expansions: Arc<[Expansion]>,
-        route: (Method, u64),
+        iterations: usize,
+        is_filled: bool,
     ) -> Result<Option<Approximation>> {
         let old = old.map(|old| old.expansions().clone());
-        let build = |expansions| self.approximation(posterior, expansions, route);
+        let build = |expansions| self.for_chains(posterior, expansions, iterations, is_filled);
         match build(expansions) {
             Err(Error::Convergence(_) | Error::NotPositiveDefinite(_)) => old.map(build).transpose(),
             built => built.map(Some),
