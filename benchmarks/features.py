@@ -96,7 +96,7 @@ def seconds(job):
 
 
 def seconds_in_rust(folder):
-    command = "cargo run -q --release --example features".split()
+    command = ["cargo", "run", "-q", "--release", "--example", "features"]
     lines = subprocess.check_output([*command, folder], cwd=Path(__file__).parent, text=True).splitlines()
     return {name: float(time) for name, time in (line.split("\t") for line in lines)}
 

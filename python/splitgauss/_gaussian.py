@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from . import _convert, _core
+from . import _convert, _core, _pickles
 from ._convert import Doubles, MatrixLike, RngLike
 from ._description import Description, describe, flat, stored
 from ._device import DeviceArray
@@ -19,8 +19,6 @@ from ._report import Report
 from ._settings import Settings
 from ._summary import Estimate, Request, Summary
 from .splittings import Splitting
-
-_PICKLE_VERSION = 1
 
 Core: TypeAlias = _core.Gaussian
 Recipe: TypeAlias = "tuple[Callable[..., Gaussian], tuple[Any, ...]]"
@@ -291,16 +289,14 @@ class Gaussian:
 
     def __getstate__(self) -> dict[str, Any]:
         is_prior = self._recipe is not None and self._core.has_root()
-        return {
-            "version": _PICKLE_VERSION,
-            "description": stored(self._core.fields(not is_prior)),
-            "settings": self._settings._asdict(),
-            "recipe": self._recipe if is_prior or self._core.follows_root() else None,
-        }
+        return _pickles.stamped(
+            description=stored(self._core.fields(not is_prior)),
+            settings=self._settings._asdict(),
+            recipe=self._recipe if is_prior or self._core.follows_root() else None,
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise InputError(f"this Gaussian was pickled in format {state['version']} by a later splitgauss")
+        _pickles.check(self, state)
         self._settings, self._recipe = Settings(**state["settings"]), state["recipe"]
         description, options = Description(**_convert.aligned(state["description"])), self._settings.options()
         if self._recipe is None:

@@ -71,7 +71,8 @@ impl Gaussian {
     fn observe(&self, py: Python, design: Map, y: Doubles, noise_sd: Doubles) -> PyResult<Self> {
         let (design, y, noise_sd) =
             (design.into_design(&self.0.options().runtime)?, y.as_slice()?, noise_sd.as_slice()?);
-        released(py, || self.0.observe(design, y, noise_sd)).map(Self)
+        let entries = if let Design::Sparse(rows) = &design { self.entries(rows.nnz()) } else { None };
+        released_sized(py, entries, || self.0.observe(design, y, noise_sd)).map(Self)
     }
 
     fn size(&self) -> usize {
@@ -107,7 +108,7 @@ impl Gaussian {
     }
 
     fn null_space<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        py.detach(|| self.0.null_space()).map(|columns| to_scipy(py, &columns)).transpose()
+        released(py, || self.0.null_space())?.map(|columns| to_scipy(py, &columns)).transpose()
     }
 
     fn fields<'py>(&self, py: Python<'py>, covariance: bool) -> PyResult<Bound<'py, PyDict>> {

@@ -155,9 +155,8 @@ impl Gaussian {
     }
 
     /// Columns that span the null space of the precision.
-    pub fn null_space(&self) -> Option<Csr> {
-        let rows = self.options.runtime.run(|watch| self.system.description.whole_null(watch));
-        rows.ok().flatten().map(|rows| rows.transpose())
+    pub fn null_space(&self) -> Result<Option<Csr>> {
+        self.options.runtime.run(|watch| Ok(self.system.description.whole_null(watch)?.map(|rows| rows.transpose())))
     }
 
     /// Columns that span the null space of the precision without its low-rank part, as [`Builder::null_space`] takes it.

@@ -231,7 +231,7 @@ pub(super) fn fingerprint(sampler: &Sampler, target: Target) -> Result<u64> {
         let probe: Vec<f64> = (0..gaussian.size()).map(|at| Stream::from_key(0).uniform(at as u64)).collect();
         digest.add([(dot(&probe, &precision.apply(&probe)?) as f32).to_bits().into()]);
     }
-    [sparse, precision.low_rank(), gaussian.null_space().as_ref(), constraints.map(|given| given.0), design]
+    [sparse, precision.low_rank(), gaussian.null_space()?.as_ref(), constraints.map(|given| given.0), design]
         .into_iter()
         .flatten()
         .for_each(|matrix| digest.add_matrix(matrix));

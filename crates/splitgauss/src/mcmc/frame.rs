@@ -131,7 +131,7 @@ impl Frame {
             }
             return Ok(frame);
         }
-        let is_untunable = scheme.omega().is_none() && gaussian.null_space().is_some();
+        let is_untunable = scheme.omega().is_none() && gaussian.null_space()?.is_some();
         let scheme = &if is_untunable { scheme.with_omega(1.0) } else { scheme.clone() };
         let loaded = Loaded::new(scheme, &gaussian.sweep_matrix()?, scratch)?;
         if proposal == Proposal::Gibbs {

@@ -47,8 +47,8 @@ fn written_out(part: &Gaussian, watch: &Watch) -> Result<Gaussian> {
     let found = match part.precision().low_rank().map(|_| part.precision().entries()) {
         None => part.sparse_part(watch)?,
         Some(entries) => {
-            let flat = || part.null_space().map(|columns| columns.transpose());
-            let prior = entries.map(|entries| Prior { precision: entries.into_owned(), flat: flat(), root: None });
+            let flat = part.null_space()?.map(|columns| columns.transpose());
+            let prior = entries.map(|entries| Prior { precision: entries.into_owned(), flat, root: None });
             prior.map(|prior| prior.gaussian(part.options())).transpose()?
         }
     };
