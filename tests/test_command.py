@@ -69,13 +69,15 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(run, tmp_path, line, s
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_file(run, sent):
+@pytest.mark.parametrize(("sent", "times"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGTERM, 2)])
+def test_a_signal_leaves_no_file(run, sent, times):
     before = sorted(os.listdir())
     line = "sample A.mtx --method ssor -n 1000000 -o out.npy"
     with subprocess.Popen(SCRIPT + line.split(), stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("method")
-        process.send_signal(sent)
+        for _ in range(times):  # `timeout` signals the process, and then its group.
+            process.send_signal(sent)
+            time.sleep(0.001)
         assert process.wait(60) == 130
     assert sorted(os.listdir()) == before
 

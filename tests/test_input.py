@@ -1,5 +1,7 @@
 """What users pass: every form of a good matrix gives the same draws, and a bad one a clear error."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -75,7 +77,8 @@ def test_a_right_hand_side_may_be_sparse():
         (np.ones((2, 3)), {}, "square, not 2 x 3"),
         (np.ones((0, 0)), {}, "empty"),
         (np.ones(3), {}, "must be a matrix"),
-        ("A.mtx", {}, "real numbers"),
+        ("A.mtx", {}, "read_matrix"),
+        ([["1"]], {}, "real numbers"),
         ([[10**400]], {}, "too large"),
         (sp.triu(T3), {"triangle": "lower"}, r"\(0, 1\)"),
         (T3, {"triangle": "both"}, "upper"),
@@ -137,3 +140,31 @@ def test_bad_calls_are_refused():
         gaussian.sample(10**15)
     with pytest.raises(sg.DeviceError):
         sg.Gaussian(T3, device="abacus")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sg.models.random_walk(5, cyclic="no"), "cyclic must be True or False"),
+        (lambda: sg.models.icar(np.ones((2, 2)), scaled=0.5), "scaled must be True or False"),
+        (lambda: sg.solve(T3, 1, triangle=True), "triangle must be"),
+        (lambda: sg.mcmc(sg.Gaussian(T3), keep=slice(1.5)), "keep must pick"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, message):
+    with pytest.raises(sg.InputError, match=message):
+        call()
+
+
+def test_the_noise_of_a_masked_observation_may_be_masked_too():
+    y = np.ma.array([1, 5, 2], mask=[False, True, False])
+    expected = sg.Gaussian(T3).observe(np.eye(3)[::2], [1, 2], [1, 2]).mean()
+    np.testing.assert_allclose(sg.Gaussian(T3).observe(np.eye(3), y, noise_sd=y).mean(), expected)
+    with pytest.raises(sg.InputError, match="entry 1 of noise_sd"):
+        sg.Gaussian(T3).observe(np.eye(3), y.data, noise_sd=y)
+
+
+def test_a_pickled_likelihood_still_refuses_a_transposed_offset():
+    likelihood = pickle.loads(pickle.dumps(sg.likelihoods.Poisson(np.ones((2, 3)))))
+    with pytest.raises(sg.InputError, match=r"offset has shape \(3, 2\)"):
+        sg.Posterior(sg.Gaussian(np.eye(6)), likelihood, offset=np.zeros((3, 2)))

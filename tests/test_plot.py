@@ -52,3 +52,10 @@ def test_convergence_ends_at_the_reported_error(method):
     report = sg.models.ar1(500, 0.8, method=method).report
     curve = sg.plot.convergence(report, ax=Figure().add_subplot()).lines[0].get_xydata()
     assert_allclose(curve[[0, -1]], [[0, 1], [report.cycles, report.covariance_error]])
+
+
+def test_a_transposed_table_is_refused_and_a_masked_value_left_blank():
+    with pytest.raises(sg.InputError, match=r"shape \(3, 2\), and the grid has \(2, 3\)"):
+        drawn(sg.Grid((2, 3)), np.ones((3, 2)))
+    (image,) = drawn(sg.Grid((2, 3)), np.ma.masked_equal([[0, 1, 2], [3, 4, 5]], 1)).images
+    assert np.argwhere(image.get_array().mask).tolist() == [[1, 0]]

@@ -18,12 +18,12 @@ from support import METHODS, laplacian
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def run_script(script):
+def run_script(script, first=""):
     preamble = (
         f"import sys; sys.path.append({str(Path(__file__).parent)!r})\nfrom support import *\nimport splitgauss as sg\n"
     )
     result = subprocess.run(
-        [sys.executable, "-c", preamble + textwrap.dedent(script)], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", first + preamble + textwrap.dedent(script)], capture_output=True, text=True, timeout=120
     )
     assert result.returncode == 0, result.stderr
     return result
@@ -42,6 +42,42 @@ def test_a_forked_child_draws_and_sets_up_again():
             os._exit(0 if same else 1)
         assert os.wait()[1] == 0
     """)
+
+
+CALLING_BACK = """
+        import atexit, os, signal, threading, time, warnings
+        from scipy.sparse.linalg import LinearOperator
+        warnings.simplefilter("ignore")
+        matrix = laplacian(12, 12, ridge=1.0)
+        operator = LinearOperator(matrix.shape, matvec=lambda x: matrix @ x, dtype=float)
+        posterior = sg.Posterior(sg.Gaussian(matrix), sg.likelihoods.Custom(lambda eta: (-eta @ eta / 2, -eta)))
+        jobs = [
+            lambda count: sg.Gaussian(operator, threads=2).sample(8 * count, rng=1).sum(),
+            lambda count: sg.mcmc(posterior, None, count, 20, rng=1, warmup=5, keep=[0], threads=2).draws.sum(),
+        ]
+"""
+
+
+@posix_only
+def test_a_fork_after_callbacks_calls_back_and_exits():
+    script = """
+        first = [job(5) for job in jobs]
+        if os.fork() == 0:
+            signal.alarm(100)
+            sys.exit([job(5) for job in jobs] != first)
+        assert os.wait()[1] == 0
+    """
+    run_script(CALLING_BACK + script)
+
+
+def test_python_ends_cleanly_while_daemon_threads_call_back():
+    script = """
+        for job in jobs:
+            threading.Thread(target=job, args=[10**4], daemon=True).start()
+        time.sleep(0.3)
+    """
+    early_handler = "import atexit; atexit.register(lambda: print(np.isfinite(jobs[0](1))))\n"
+    assert run_script(CALLING_BACK + script, early_handler).stdout.strip() == "True"
 
 
 @posix_only

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -52,6 +53,13 @@ def doubles(name: str, values: ArrayLike) -> Doubles:
     return array if array.flags.aligned else array.copy()
 
 
+def filled(name: str, values: ArrayLike) -> Doubles:
+    """As `doubles`, with NaN for masked entries."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, doubles(name, values.filled(0)))
+    return doubles(name, values)
+
+
 def aligned(value: Any) -> Any:
     """`value` with each array in it aligned. Those that were unpickled from a network buffer may not be."""
     if isinstance(value, np.ndarray):
@@ -67,6 +75,8 @@ def matrix(name: str, source: Any) -> Matrix:
         return _sparse(name, source)
     if hasattr(source, "matvec"):
         raise InputError(f"{name} must be a matrix with entries here, not an operator")
+    if isinstance(source, str | PathLike):
+        raise InputError(f"{name} must be a matrix, not the name {str(source)!r}; use read_matrix or read_graph")
     dense = doubles(name, source)
     return Matrix("dense", _shape(name, dense.shape), (_NO_INDICES, _NO_INDICES), dense.ravel())
 
@@ -121,6 +131,18 @@ def whole(name: str, value: Any, least: int = 0) -> int:
     return number
 
 
+def optional_whole(name: str, value: Any, least: int = 0) -> int | None:
+    """A whole number, or None for the default."""
+    return None if value is None else whole(name, value, least)
+
+
+def flag(name: str, value: Any) -> bool:
+    """True or False. Python would take "no" for true."""
+    if not (isinstance(value, (int, np.integer, np.bool_)) and value in (0, 1)):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def key(rng: RngLike) -> int:
     """The key of a stream of draws, by SPEC 7. A `Generator` advances."""
     try:
@@ -146,6 +168,11 @@ def number(name: str, value: Any) -> float:
     if array.ndim:
         raise InputError(f"{name} must be a number, not an array of shape {array.shape}")
     return float(array)
+
+
+def not_whole(array: Doubles) -> NDArray[np.intp]:
+    """The places of the entries that are not whole numbers, one to a row."""
+    return np.argwhere((array != np.rint(array)) | (abs(array) > 2**53))
 
 
 def indices(name: str, values: Any) -> NDArray[np.int64]:

@@ -66,7 +66,7 @@ class Domain:
 
     def mass(self, lumped: bool = True) -> sp.csr_array:
         """The finite-element mass matrix: diagonal if `lumped`, and otherwise consistent."""
-        return self._core.mass(bool(lumped))
+        return self._core.mass(_convert.flag("lumped", lumped))
 
     def stiffness(self) -> sp.csr_array:
         """The finite-element stiffness matrix, with a free boundary."""
@@ -75,6 +75,12 @@ class Domain:
     def __setstate__(self, state: dict[str, Any]) -> None:
         _pickles.check(self, state)
         type(self).__init__(self, *state["arguments"])
+
+
+def check_domain(domain: object) -> None:
+    """Refuses what is neither a grid nor a mesh."""
+    if not isinstance(domain, Domain):
+        raise InputError(f"domain must be a Grid or a Mesh, not {type(domain).__name__}")
 
 
 class Grid(Domain):
@@ -177,6 +183,6 @@ def _vertex_numbers(cells: ArrayLike) -> NDArray[np.int64]:
     array = _convert.doubles("cells", cells)
     if array.ndim != 2:
         raise InputError(f"cells must have one cell in each row, not shape {array.shape}")
-    for cell, corner in np.argwhere((array != np.rint(array)) | (abs(array) > 2**53))[:1]:
+    for cell, corner in _convert.not_whole(array)[:1]:
         raise InputError(f"cell {cell}, counting from 0, has {array[cell, corner]} for a vertex number")
     return array.astype(np.int64)

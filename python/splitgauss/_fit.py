@@ -78,8 +78,8 @@ def fit(
     run = {
         "chains": shape[0],
         "draws": shape[1],
-        "warmup": None if warmup is None else _convert.whole("warmup", warmup),
-        "thin": None if thin is None else _convert.whole("thin", thin, 1),
+        "warmup": _convert.optional_whole("warmup", warmup),
+        "thin": _convert.optional_whole("thin", thin, 1),
         "offset": offsets,
         "memory": _convert.number("memory", memory),
         "scale": given.get("scale"),

@@ -164,7 +164,7 @@ class Gaussian:
         """
         if self._core.is_on_host():
             return self.sample(size, rng, start=start)
-        count, start = None if size is None else _convert.whole("size", size), _convert.whole("start", start)
+        count, start = _convert.optional_whole("size", size), _convert.whole("start", start)
         return DeviceArray(_core.DeviceDraws(self._core, count, _convert.key(rng), start))
 
     def step(self, x: ArrayLike, rng: np.random.Generator | None = None) -> Doubles:
@@ -208,9 +208,8 @@ class Gaussian:
             y: The observations. One that is NaN or masked is not observed.
             noise_sd: The deviation of the independent noise: a number, or one for each row.
         """
-        if np.ma.isMaskedArray(y):
-            y = np.where(np.ma.getmaskarray(y), np.nan, np.ma.getdata(y))
         rows = linear_map("the design", design)
+        y, noise_sd = _convert.filled("y", y), _convert.filled("noise_sd", noise_sd)
         return self._derive(self._core.observe(rows, flat("y", y), flat("noise_sd", noise_sd)))
 
     def constrain(self, rows: MatrixLike, values: ArrayLike = 0.0) -> Gaussian:

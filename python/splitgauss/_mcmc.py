@@ -104,12 +104,12 @@ def settings(
         "kernel": Gibbs(kernel) if isinstance(kernel, Splitting) else kernel,
         "chains": shape[0],
         "draws": shape[1],
-        "warmup": None if warmup is None else _convert.whole("warmup", warmup),
+        "warmup": _convert.optional_whole("warmup", warmup),
         "thin": _convert.whole("thin", thin, 1),
         "init": None if init is None else _starts(init, shape[0], target.size),
         "keep": None if keep is None else _kept(keep, target.size),
         "target_accept": _convert.optional_real("target_accept", target_accept),
-        "threads": None if threads is None else _convert.whole("threads", threads, 1),
+        "threads": _convert.optional_whole("threads", threads, 1),
         "display": _progress.display(own.progress if progress is None else progress),
     }
 
@@ -148,8 +148,8 @@ def _starts(init: ArrayLike, chains: int, size: int) -> Doubles:
 
 
 def _kept(keep: ArrayLike | slice, size: int) -> list[int]:
-    index = keep if isinstance(keep, slice) else np.asarray(keep)
     try:
+        index = keep if isinstance(keep, slice) else np.asarray(keep)
         return [] if np.size(index) == 0 else list(np.arange(size)[index].ravel().tolist())  # type: ignore[arg-type]
-    except IndexError as error:
+    except (IndexError, TypeError, ValueError) as error:
         raise InputError(f"keep must pick some of the {size} unknowns: {error}") from None

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import _convert
+from ._callbacks import callback
 from ._convert import Doubles, Matrix
 from ._errors import InputError
 
@@ -23,9 +24,11 @@ class Operator:
         rows, columns = source.shape
         self.shape = (int(rows), int(columns))
 
+    @callback
     def apply(self, x: Doubles) -> Doubles:
         return self._each(self.source.matvec, x.reshape(-1, self.shape[1]), self.shape[0])
 
+    @callback
     def apply_transpose(self, y: Doubles) -> Doubles:
         try:
             return self._each(getattr(self.source, "rmatvec", _missing), y.reshape(-1, self.shape[0]), self.shape[1])

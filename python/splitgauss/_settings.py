@@ -28,8 +28,8 @@ class Settings(NamedTuple):
             self.method if isinstance(self.method, Splitting) else str(self.method),
             float(self.tol),
             _convert.whole("expected_draws", self.expected_draws),
-            None if self.max_cycles is None else _convert.whole("max_cycles", self.max_cycles, 1),
-            None if self.threads is None else _convert.whole("threads", self.threads, 1),
+            _convert.optional_whole("max_cycles", self.max_cycles, 1),
+            _convert.optional_whole("threads", self.threads, 1),
             str(self.device),
             _progress.display(self.progress),
         )

@@ -62,13 +62,13 @@ def solve(
         raise InputError("b and rtol cannot be None")
     x, residuals, omega = _core.solve(
         matrix,
-        triangle,
+        None if triangle is None else str(triangle),
         rhs,
         Multigrid() if splitting is None else splitting,
         None if acceleration is None else str(acceleration),
         tolerance,
-        None if max_iterations is None else _convert.whole("max_iterations", max_iterations, 1),
-        None if threads is None else _convert.whole("threads", threads, 1),
+        _convert.optional_whole("max_iterations", max_iterations, 1),
+        _convert.optional_whole("threads", threads, 1),
         str(device),
         _progress.display(progress),
     )

@@ -38,7 +38,7 @@ class Term:
             elif field.type in ("int", "int | None"):
                 described[name] = _convert.whole(name, value)
             elif field.type in ("bool", "bool | None"):
-                described[name] = bool(value)
+                described[name] = _convert.flag(name, value)
         if "sd" in described and "tau" in described:
             raise InputError("give a term sd or tau, not both")
         return described
@@ -72,7 +72,7 @@ class Term:
 def node_numbers(index: Any) -> NDArray[np.int64]:
     """Whole numbers, which may have been read from a file as floats."""
     array = _convert.doubles("index", index).ravel()
-    for at in np.flatnonzero((array != np.rint(array)) | (abs(array) > 2**53))[:1]:
+    for (at,) in _convert.not_whole(array)[:1]:
         raise InputError(f"entry {at} of the index is {array[at]}, which is no node's number")
     return array.astype(np.int64)
 

@@ -51,7 +51,7 @@ class Kernel:
         """The plain values that the core reads."""
         given = vars(self)
         reals = {name: _convert.optional_real(name, given.get(name)) for name in ("step_size", "jitter", "theta")}
-        n_steps = None if given.get("n_steps") is None else _convert.whole("n_steps", given["n_steps"], 1)
+        n_steps = _convert.optional_whole("n_steps", given.get("n_steps"), 1)
         preconditioner = given.get("preconditioner", given.get("splitting"))
         return {"kind": self._kind, "n_steps": n_steps, "preconditioner": preconditioner, **reals}
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _convert, _core, _pickles
+from ._callbacks import callback
 from ._convert import Doubles
 from ._errors import InputError
 
@@ -34,14 +35,14 @@ class Observations(Likelihood):
 
     y: Doubles
     """The observations, flat."""
-    _shape: tuple[int, ...] | None = None
-    """The shape that they were given in, unless they come from a pickle."""
+    _shape: tuple[int, ...]
+    """The shape that they were given in."""
 
     def __init__(self, y: ArrayLike, **settings: ArrayLike | Unknown | None) -> None:
-        given = _filled("y", y)
+        given = _convert.filled("y", y)
         self.y, self._shape = given.flatten(), given.shape
         self._settings = {
-            name: value if value is None or isinstance(value, Unknown) else _filled(name, value).copy()
+            name: value if value is None or isinstance(value, Unknown) else _convert.filled(name, value).copy()
             for name, value in settings.items()
         }
         for name in self._unknowns().keys() & {"exposure", "trials"}:
@@ -52,7 +53,7 @@ class Observations(Likelihood):
         self._core = self._build()
 
     def _check_offset(self, offset: Doubles) -> None:
-        if self._shape is not None and sum(length > 1 for length in self._shape) > 1:
+        if sum(length > 1 for length in self._shape) > 1:
             _check_laid_out_alike("the offset", offset, self._shape)
 
     def _unknowns(self) -> dict[str, Unknown | None]:
@@ -85,11 +86,11 @@ class Observations(Likelihood):
         return f"<splitgauss.likelihoods.{type(self).__name__} of {self.y.size} observations>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return _pickles.stamped(y=self.y, settings=self._settings)
+        return _pickles.stamped(y=self.y.reshape(self._shape), settings=self._settings)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _pickles.check(self, state)
-        self.y, self._settings = state["y"], state["settings"]
+        self.y, self._shape, self._settings = state["y"].ravel(), state["y"].shape, state["settings"]
         self._core = self._build()
 
 
@@ -172,9 +173,10 @@ class Custom(Likelihood):
         return _core.Likelihood.custom(
             self._batch,
             curvature and (lambda eta: _curvatures(curvature, eta)),
-            bool(self.check),
+            _convert.flag("check", self.check),
         )
 
+    @callback
     def _batch(self, flat: Doubles, count: int, wants_gradient: bool) -> tuple[Doubles, Doubles | None]:
         etas = flat.reshape(count, -1)
         values, gradients = np.empty(count), np.empty(etas.shape) if wants_gradient else None
@@ -192,18 +194,13 @@ class Custom(Likelihood):
         return values, None if gradients is None else gradients.ravel()
 
 
-def _filled(name: str, values: ArrayLike) -> Doubles:
-    """With NaN where they are masked."""
-    is_masked = isinstance(values, np.ma.MaskedArray)
-    return _convert.doubles(name, np.ma.asarray(values, float).filled(np.nan) if is_masked else values)
-
-
 def _check_laid_out_alike(name: str, values: Doubles, shape: tuple[int, ...]) -> None:
     """Refuses a table that would not line up with a `y` of this shape when both are flattened."""
     if values.squeeze().ndim > 1 and values.shape != shape:
         raise InputError(f"{name} has shape {values.shape}, and y has {shape}")
 
 
+@callback
 def _curvatures(function: Callable[[Doubles], ArrayLike], eta: Doubles) -> Doubles:
     found = _convert.doubles("the curvature", function(eta))
     return found.ravel() if found.ndim else np.full(eta.size, found)

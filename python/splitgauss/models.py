@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from . import _convert, _core
 from ._convert import MatrixLike
-from ._domains import Domain, Grid, Mesh
+from ._domains import Domain, Grid, Mesh, check_domain
 from ._errors import InputError
 from ._gaussian import Gaussian
 from ._settings import Settings
@@ -28,7 +28,8 @@ def random_walk(n: int, order: int = 1, cyclic: bool = False, sd: float = 1, **s
 
     It is flat along polynomials of lower degree. A `cyclic` walk returns to its start, and is flat along constants.
     """
-    arguments = _convert.whole("n", n), _convert.whole("order", order), bool(cyclic), _convert.number("sd", sd)
+    n, order = _convert.whole("n", n), _convert.whole("order", order)
+    arguments = n, order, _convert.flag("cyclic", cyclic), _convert.number("sd", sd)
     chosen = _chosen(settings)
     return Gaussian._from_core(_core.random_walk(*arguments, chosen.options()), chosen, (random_walk, arguments))
 
@@ -58,7 +59,7 @@ def icar(graph: MatrixLike, sd: float = 1, scaled: bool = True, **settings: Any)
         sd: If `scaled`, the geometric mean of the marginal deviations on each component.
         scaled: If false, the precision is (D - W)/sd².
     """
-    arguments = _convert.matrix("the graph", graph), _convert.number("sd", sd), bool(scaled)
+    arguments = _convert.matrix("the graph", graph), _convert.number("sd", sd), _convert.flag("scaled", scaled)
     chosen = _chosen(settings)
     return Gaussian._from_core(_core.icar(*arguments, chosen.options()), chosen)
 
@@ -83,8 +84,7 @@ def matern(
         anisotropy: A symmetric positive definite matrix H, which makes the distance across a lag d
             sqrt(d' inv(H) d). Along an eigenvector, the range is multiplied by the root of the eigenvalue.
     """
-    if not isinstance(domain, Domain):
-        raise InputError(f"domain must be a Grid or a Mesh, not {type(domain).__name__}")
+    check_domain(domain)
     stretch = _stretch(anisotropy)
     ranges, sd, alpha = _convert.numbers("range", range), _convert.number("sd", sd), _convert.whole("alpha", alpha)
     return _matern(domain, ranges, sd, alpha, stretch, **settings)

@@ -1,4 +1,4 @@
-"""Pictures of fields and of convergence. They need Matplotlib: `pip install splitgauss[plots]`."""
+"""Pictures of fields and of convergence. They need Matplotlib: `pip install 'splitgauss[plots]'`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _convert, _core
 from ._convert import Doubles
-from ._domains import Grid, Mesh
+from ._domains import Grid, Mesh, check_domain
 from ._errors import InputError
 from ._report import Report
 
@@ -22,12 +22,16 @@ __all__ = ["convergence", "field"]
 def field(
     domain: Grid | Mesh, values: ArrayLike, *, ax: Axes | None = None, title: str | None = None, **style: Any
 ) -> Axes:
-    """Draw one value for each node of `domain`, and return the axes. NaN is left blank.
+    """Draw one value for each node of `domain`, and return the axes. A NaN or masked one is left blank.
 
     A line gives a curve, a plane a map, and a surface a view in space. A solid is cut halfway along its last axis.
     `style` goes to Matplotlib: `cmap`, `vmin` and `vmax`, for example.
     """
-    values = _convert.doubles("values", values).ravel()
+    check_domain(domain)
+    values = _convert.filled("values", values)
+    if isinstance(domain, Grid) and values.squeeze().ndim > 1 and values.squeeze().shape != domain.shape:
+        raise InputError(f"the values have shape {values.shape}, and the grid has {domain.shape}")
+    values = values.ravel()
     if values.size != domain.size:
         raise InputError(f"there are {values.size} values, and the domain has {domain.size} nodes")
     in_space = isinstance(domain, Mesh) and domain.dimension < domain.vertices.shape[1] == 3
@@ -44,6 +48,8 @@ def field(
 
 def convergence(report: Report, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """Draw the bound on the error of any variance against the cycles of a draw, and return the axes."""
+    if not isinstance(report, Report):
+        raise InputError(f"report must be the report of a Gaussian, not {type(report).__name__}")
     ax = _new_axes(None) if ax is None else ax
     cycles = np.unique(np.linspace(0, report.cycles, 200).round().astype(int)).tolist()
     errors = np.array(_core.truncations(report.method, report.spectrum, cycles)) + report.rounding

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _convert, _core
+from ._callbacks import callback
 from ._errors import InputError
 
 __all__ = [
@@ -152,7 +153,7 @@ class Chebyshev(Splitting):
     degree: int | None = None
 
     def _describe(self) -> dict[str, Any]:
-        degree = None if self.degree is None else _convert.whole("degree", self.degree, 1)
+        degree = _convert.optional_whole("degree", self.degree, 1)
         return {"kind": "Chebyshev", "inner": self.inner, "degree": degree}
 
 
@@ -172,8 +173,14 @@ class Custom(Splitting):
         solve, noise = self.solve, self.noise
         if not (callable(solve) and (noise is None or callable(noise))):
             raise InputError("the solve and the noise of a custom splitting must be functions")
-        return {
-            "kind": "Custom",
-            "solve": lambda r: _convert.doubles("the result of solve", solve(r)).ravel(),
-            "noise": noise and (lambda seed: _convert.doubles("the noise", noise(np.random.default_rng(seed))).ravel()),
-        }
+
+        @callback
+        def solved(r: _convert.Doubles) -> _convert.Doubles:
+            return _convert.doubles("the result of solve", solve(r)).ravel()
+
+        @callback
+        def drawn(seed: int) -> _convert.Doubles:
+            assert noise is not None
+            return _convert.doubles("the noise", noise(np.random.default_rng(seed))).ravel()
+
+        return {"kind": "Custom", "solve": solved, "noise": noise and drawn}

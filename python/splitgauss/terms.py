@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _convert, _core
 from ._convert import MatrixLike
-from ._domains import Domain, Grid, Mesh
+from ._domains import Grid, Mesh, check_domain
 from ._errors import InputError
 from ._term import Counted, Term, by_index, node_numbers
 from .models import _stretch
@@ -203,8 +203,7 @@ class Matern(Term):
     index: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.domain, Domain):
-            raise InputError(f"domain must be a Grid or a Mesh, not {type(self.domain).__name__}")
+        check_domain(self.domain)
         if self.at is not None and self.index is not None:
             raise InputError("give a term at or index, not both")
 
