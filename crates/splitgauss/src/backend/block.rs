@@ -49,6 +49,16 @@ pub trait Storage: Any + Send + Sync {
         }
     }
 
+    /// The elements, if they are one column in host memory, for a caller's function to read with no copy.
+    fn as_vector(&self) -> Option<&[f64]> {
+        None
+    }
+
+    /// As [`Storage::as_vector`], to be written.
+    fn as_vector_mut(&mut self) -> Option<&mut [f64]> {
+        None
+    }
+
     /// The reverse of [`Storage::upload`]: fills `vectors` from the columns, plus `centre`.
     fn download(&self, first_column: usize, vectors: &mut [f64], order: &Order, centre: Option<&[f64]>);
 }

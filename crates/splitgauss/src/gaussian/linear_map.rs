@@ -69,12 +69,21 @@ pub struct MatrixFree {
 
 impl MatrixFree {
     pub(super) fn apply(&self, x: &[f64]) -> Result<Vec<f64>> {
-        let mut image = self.map.times(x)?;
-        let Some(weights) = &self.weights else {
-            return Ok(image);
-        };
-        image.iter_mut().zip(weights.iter().cycle()).for_each(|(value, weight)| *value *= weight);
-        self.map.transpose_times(&image)
+        let mut image = memory::zeroed(x.len());
+        self.apply_into(x, &mut image).map(|()| image)
+    }
+
+    pub(super) fn apply_into(&self, x: &[f64], out: &mut [f64]) -> Result<()> {
+        // A caller's function may add to its output.
+        out.fill(0.0);
+        if let Some(weights) = &self.weights {
+            let mut image = self.map.times(x)?;
+            image.iter_mut().zip(weights.iter().cycle()).for_each(|(value, weight)| *value *= weight);
+            self.map.apply_transpose(&image, out)?;
+        } else {
+            self.map.apply(x, out)?;
+        }
+        check_finite(PRODUCT, out, self.map.shape().1)
     }
 
     pub(super) fn check(&self, n: usize) -> Result<()> {

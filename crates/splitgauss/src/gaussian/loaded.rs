@@ -111,7 +111,15 @@ impl Sum {
         })
     }
 
+    fn sum_terms(&self, x: &[f64], sum: &mut [f64]) -> Result<()> {
+        self.matrix_free[0].apply_into(x, sum)?;
+        self.matrix_free[1..].iter().try_for_each(|term| term.apply(x).map(|image| add(sum, 1.0, &image)))
+    }
+
     fn apply_matrix_free(&self, x: &Block, y: &mut Block) -> Result<()> {
+        if let (Some(x), Some(y), true) = (x.as_vector(), y.as_vector_mut(), self.order.is_natural()) {
+            return self.sum_terms(x, y);
+        }
         let n = x.rows();
         let mut vectors = memory::zeroed(n * x.width());
         x.download(0, &mut vectors, &self.order, None);
@@ -121,10 +129,8 @@ impl Sum {
             y.copy_from(None);
         }
         if used > 0 {
-            let mut sum = self.matrix_free[0].apply(&vectors[..used * n])?;
-            for term in &self.matrix_free[1..] {
-                add(&mut sum, 1.0, &term.apply(&vectors[..used * n])?);
-            }
+            let mut sum = memory::zeroed(used * n);
+            self.sum_terms(&vectors[..used * n], &mut sum)?;
             y.upload(0, &sum, &self.order, None);
         }
         Ok(())

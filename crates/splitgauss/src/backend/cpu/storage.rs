@@ -189,14 +189,17 @@ impl Storage for HostBlock {
         rows.zip(sums).for_each(|(row, sum)| *sum += row[..columns].iter().map(|value| value * value).sum::<f64>());
     }
 
+    fn as_vector(&self) -> Option<&[f64]> {
+        (self.width == 1).then(|| self.values())
+    }
+
+    fn as_vector_mut(&mut self) -> Option<&mut [f64]> {
+        (self.width == 1).then(|| self.values_mut())
+    }
+
     fn download(&self, first_column: usize, vectors: &mut [f64], order: &Order, centre: Option<&[f64]>) {
         let (n, width, count) = (self.rows, self.width, vectors.len() / self.rows);
         assert!(count * n == vectors.len() && first_column + count <= width, "the vectors do not fit");
-        if width == 1 && order.is_natural() && centre.is_none() {
-            return tasks::for_each_chunk(vectors, TASK, &|first, out| {
-                out.copy_from_slice(&self.values()[first..][..out.len()])
-            });
-        }
         let (vectors, values, strip_rows) = (Rows::writing(vectors), self.values(), STRIP / width);
         (0..n.div_ceil(strip_rows)).into_par_iter().with_min_len(TASK / STRIP).for_each(|strip| {
             let rows = strip * strip_rows..n.min((strip + 1) * strip_rows);
