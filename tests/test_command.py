@@ -147,6 +147,29 @@ def test_ctrl_c_stops_a_read(run, reader):
         assert "line" not in process.stderr.read().splitlines()[-1]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_job_under_nohup_outlives_its_terminal(run):
+    line = "sample A.mtx --method ssor -n 1500 -o out.npy"
+    with subprocess.Popen(["nohup", *SCRIPT, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if line.startswith(b"method"))
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(120) == 0
+    assert np.load("out.npy").shape == (1500, 900)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_only_ctrl_c_writes_a_short_trace(run, tmp_path, sent):
+    line = "mcmc A.mtx -n 10000000 --keep 0 --checkpoint state -q -o out.npz"
+    with subprocess.Popen(SCRIPT + line.split()) as process:
+        while process.poll() is None and not (tmp_path / "state").exists():
+            time.sleep(0.01)
+        time.sleep(0.3)
+        process.send_signal(sent)
+        assert process.wait(60) == 130
+    assert (tmp_path / "out.npz").exists() == (sent == signal.SIGINT)
+
+
 def test_the_demo_draws_a_picture_and_covers_its_truth(run, tmp_path):
     result = run("demo --side 32")
     assert 90 < float(result.stdout.split("truth in ")[1].split("%")[0]) < 99

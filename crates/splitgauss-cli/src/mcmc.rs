@@ -10,7 +10,7 @@ use splitgauss_io::Seeding;
 
 use crate::failure::Outcome;
 use crate::settings::Target;
-use crate::terminal::say;
+use crate::terminal::{say, was_killed};
 
 /// Sample a posterior by Markov chains: the Gaussian is its prior, and eta = Bx + offset
 #[derive(clap::Args)]
@@ -125,7 +125,7 @@ impl Mcmc {
         }
         let (trace, outcome) = splitgauss_io::run_chains(&sampler, target, seeding, self.checkpoint.as_deref());
         let is_interrupted = outcome == Err(Error::Interrupted.into());
-        if let Some(trace) = trace.filter(|_| outcome.is_ok() || is_interrupted) {
+        if let Some(trace) = trace.filter(|_| outcome.is_ok() || (is_interrupted && !was_killed())) {
             // After a signal, the command's own runtime stops every job.
             let runtime = precision.running.runtime();
             self.write(&trace, &Runtime { observer: runtime.observer.filter(|_| !is_interrupted), ..runtime })?;

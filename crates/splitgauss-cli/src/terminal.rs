@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use splitgauss::runtime::{Observer, Progress, Runtime};
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
 
 static SIGNALLED: OnceLock<Instant> = OnceLock::new();
+static KILLED: AtomicBool = AtomicBool::new(false);
 
 /// A first signal stops the job in good order, which removes its unfinished output. A later one does not wait.
 pub fn catch_signals() {
@@ -21,6 +23,32 @@ pub fn catch_signals() {
             std::process::exit(130);
         }
     }));
+    #[cfg(unix)]
+    catch_kills();
+}
+
+/// Turns SIGTERM and SIGHUP into Ctrl-C. One that is ignored, as under `nohup`, stays so.
+#[cfg(unix)]
+fn catch_kills() {
+    extern "C" fn pass_on(_: libc::c_int) {
+        KILLED.store(true, Ordering::SeqCst);
+        // SAFETY: `raise` may be called from a signal handler.
+        unsafe { libc::raise(libc::SIGINT) };
+    }
+    let handler: extern "C" fn(libc::c_int) = pass_on;
+    for signal in [libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to an atomic and raises a signal.
+        unsafe {
+            if libc::signal(signal, handler as libc::sighandler_t) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+}
+
+/// Whether the job was stopped by a signal other than Ctrl-C, so that nobody may see that it was cut short.
+pub fn was_killed() -> bool {
+    KILLED.load(Ordering::SeqCst)
 }
 
 /// Prints a line. A closed standard error is no reason to lose the result.
