@@ -53,13 +53,15 @@ def test_solve_reads_text_and_one_triangle(run):
         ("sample A.mtx --mean b.npy --shift b.npy", 2, "--shift"),
         ("sample A.mtx --tol 2", 2, "tol"),
         ("sample A.mtx --method ssor --max-cycles 2", 3, "--max-cycles"),
-        ("solve A.mtx short.npy", 2, "length 5"),
+        ("solve A.mtx short.npy", 2, "short.npy: the vector has length 5"),
+        ("solve A.mtx pandas.csv", 2, "header that is a number"),
     ],
 )
 def test_a_failure_leaves_the_old_output_and_nothing_else(run, tmp_path, line, status, message):
     (tmp_path / "cut.mtx").write_text("".join((tmp_path / "A.mtx").read_text().splitlines(True)[:50]))
     scipy.io.mmwrite("singular.mtx", laplacian(5, 5))
     np.save("short.npy", np.ones(5))
+    (tmp_path / "pandas.csv").write_text("0\n" + "1.5\n" * 900)
     (tmp_path / "out.npy").write_text("precious")
     before = sorted(os.listdir())
     result = run(f"{line} -o out.npy")

@@ -16,7 +16,7 @@ pub struct Analyze {
 
 impl Analyze {
     pub fn run(self) -> Outcome {
-        let gaussian = self.precision.builder()?.expected_draws(1).build_lazily()?;
+        let gaussian = self.precision.builder(None)?.0.expected_draws(1).build_lazily()?;
         let comparison = compare(&gaussian)?;
         show(if self.json { json(gaussian.size(), &comparison) } else { comparison.to_string() });
         Ok(())

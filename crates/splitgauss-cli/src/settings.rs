@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use splitgauss::gaussian::Builder;
 use splitgauss::runtime::Watch;
-use splitgauss::{Gaussian, Method, NullSpace, Options, Triangle};
+use splitgauss::{Error, Gaussian, Method, NullSpace, Options, Triangle};
 
 use crate::failure::Outcome;
 use crate::terminal::Running;
@@ -37,22 +37,43 @@ pub struct Precision {
 }
 
 impl Precision {
-    pub fn builder(&self) -> Outcome<Builder> {
+    /// The Gaussian with this precision, and the vector in `file`, which has a value for each unknown.
+    pub fn builder(&self, file: Option<&Path>) -> Outcome<(Builder, Option<Vec<f64>>)> {
+        let vector = file.map(|path| self.read(path, splitgauss_io::read_vector_within)).transpose()?;
         let Self { method, tol, max_cycles, .. } = *self;
         let options = Options { method, tol, max_cycles, runtime: self.running.runtime(), ..Options::default() };
         let options = options.on(splitgauss_gpu::open(&self.device)?)?;
         let matrix = self.read(&self.matrix, splitgauss_io::read_matrix_within)?;
+        if let (Some(path), Some(values)) = (file, &vector) {
+            check_length(path, values.len(), matrix.rows())?;
+        }
         let null_space = match self.null_space.as_deref() {
             Some(word) if word == Path::new("components") => Some(NullSpace::Components),
             Some(path) => Some(NullSpace::Columns(self.read(path, splitgauss_io::read_matrix_within)?)),
             None => None,
         };
-        Ok(Gaussian::builder(matrix).triangle(self.triangle).null_space(null_space).options(options))
+        Ok((Gaussian::builder(matrix).triangle(self.triangle).null_space(null_space).options(options), vector))
     }
 
     pub fn read<T: Send>(&self, path: &Path, reader: fn(&Path, &Watch) -> splitgauss_io::Result<T>) -> Outcome<T> {
         Ok(self.running.runtime().run(|watch| Ok(reader(path, watch)))??)
     }
+}
+
+/// A length that is off by one usually comes from the first line of a text, which the reader could not see.
+fn check_length(path: &Path, length: usize, unknowns: usize) -> splitgauss::Result<()> {
+    let hint = match length {
+        _ if length == unknowns => return Ok(()),
+        _ if length == unknowns + 1 => ". A header that is a number, such as the 0 of pandas, is read as a value",
+        _ if length + 1 == unknowns => {
+            ". A first line of text is read as a header, and blank lines at the ends are skipped"
+        }
+        _ => "",
+    };
+    let name = path.display();
+    Err(Error::Input(format!(
+        "{name}: the vector has length {length}, and the precision has {unknowns} unknowns{hint}"
+    )))
 }
 
 /// A precision with its shift or its mean.
@@ -73,11 +94,9 @@ pub struct Target {
 
 impl Target {
     pub fn builder(&self) -> Outcome<Builder> {
-        let vector = |path: &Option<PathBuf>| {
-            path.as_deref().map(|path| self.precision.read(path, splitgauss_io::read_vector_within)).transpose()
-        };
-        let (shift, mean) = (vector(&self.shift)?, vector(&self.mean)?);
-        Ok(self.precision.builder()?.shift(shift).mean(mean).expected_draws(self.expected_draws))
+        let (builder, vector) = self.precision.builder(self.shift.as_deref().or(self.mean.as_deref()))?;
+        let centred = if self.shift.is_some() { builder.shift(vector) } else { builder.mean(vector) };
+        Ok(centred.expected_draws(self.expected_draws))
     }
 }
 

@@ -20,8 +20,8 @@ pub struct Solve {
 impl Solve {
     pub fn run(self) -> Outcome {
         splitgauss_io::check_writable(&self.output)?;
-        let rhs = self.precision.read(&self.rhs, splitgauss_io::read_vector_within)?;
-        let gaussian = self.precision.builder()?.shift(rhs).expected_draws(0).build_lazily()?;
+        let (builder, rhs) = self.precision.builder(Some(self.rhs.as_path()))?;
+        let gaussian = builder.shift(rhs).expected_draws(0).build_lazily()?;
         let mut writer = ArrayWriter::create(&self.output, &[gaussian.size()])?;
         writer.write(gaussian.mean()?)?;
         self.precision.running.tell(gaussian.report()?);
