@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 
 import numpy as np
@@ -102,6 +103,14 @@ def test_a_failed_write_leaves_the_old_output_and_nothing_else(run, tmp_path, li
     assert result.returncode == 1
     assert f"{output.name}: cannot be written" in result.stderr
     assert (output.read_text(), sorted(os.listdir())) == ("precious", before)
+
+
+@pytest.mark.parametrize("packing", ["gz", "bz2", "xz"])
+def test_an_archive_is_named_as_one(run, packing):
+    with tarfile.open("packed", f"w:{packing}") as archive:
+        archive.add("A.mtx")
+    with pytest.raises(sg.InputError, match=r"packed: .* unpack it"):
+        sg.read_matrix("packed")
 
 
 def test_the_package_runs_as_a_module_too():

@@ -7,6 +7,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use splitgauss::runtime::Watch;
 
+use crate::error::require;
 use crate::limits::MOST_EXPANSION;
 use crate::numpy::{self, Archive, Array};
 use crate::text::Lines;
@@ -71,8 +72,16 @@ impl<'a> Source<'a> {
             return Array::open(stream, capacity).map(Self::Npy);
         }
         let lines = Lines::new(stream, capacity)?;
+        require!(!is_packed(lines.ahead()), "this is a tar archive, or is packed in a way that is not read; unpack it");
         Ok(if crate::market::starts_with_banner(lines.ahead()) { Self::Market(lines) } else { Self::Text(lines) })
     }
+}
+
+/// Tar, bzip2, xz, Zstandard, or a zip archive inside gzip.
+fn is_packed(start: &[u8]) -> bool {
+    let magics: [&[u8]; 4] = [b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", ZIP_MAGIC];
+    let is_tar = start.get(256..).is_some_and(|rest| rest.starts_with(b"\0ustar"));
+    is_tar || magics.iter().any(|magic| start.starts_with(magic))
 }
 
 fn read_start(stream: &mut impl Read) -> Result<Vec<u8>> {
