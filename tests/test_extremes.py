@@ -140,3 +140,17 @@ def test_a_prior_that_rounding_defeats_is_not_called_singular(make, obstacle):
     with pytest.raises(sg.ConvergenceError, match=obstacle) as raised:
         make(models.random_walk(100_000, order=2)).prepare()
     assert "singular" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sg.Gaussian(np.eye(6)).constrain(np.full(6, 1e308)), "vector 0 overflows"),
+        (lambda: sg.Gaussian(np.eye(6), null_space=np.full(6, 1e308)), "vector 0 overflows"),
+        (lambda: sg.Grid((3, 3), spacing=1e300).stiffness(), "spacing"),
+        (lambda: sg.Grid((3, 3), spacing=1e-300).stiffness(), "spacing"),
+    ],
+)
+def test_sizes_that_overflow_are_refused(call, message):
+    with pytest.raises(sg.InputError, match=message):
+        call()

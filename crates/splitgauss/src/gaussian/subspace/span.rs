@@ -172,6 +172,10 @@ fn orthonormalise_small_groups(given: &Csr, values: &mut [f64]) -> Result<(Csr, 
     };
     for row in 0..given.rows() {
         lists.push(given.entries(row).map(|(column, value)| (column as u32, value)).collect());
+        require!(
+            length(&lists[row]).is_finite(),
+            "the length of constraint or null vector {row} overflows; scale it down"
+        );
         normalise(&mut lists[row], &mut values[row], 0.0);
     }
     if crowded::thin(&mut lists, values, given.cols()) {

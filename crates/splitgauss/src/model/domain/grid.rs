@@ -129,6 +129,8 @@ impl Grid {
 
     /// The matrix that [`Grid::stencils`] describes.
     fn assemble(&self, terms: &[(f64, [AxisMatrix; 3])]) -> Result<Csr> {
+        let is_finite = terms.iter().all(|term| term.0.is_finite());
+        require!(is_finite, "the grid's spacing, or an anisotropy, puts its matrices out of a double's range");
         self.repeat(&[3; 3], &self.stencils(terms))
     }
 
