@@ -154,3 +154,8 @@ def test_a_design_needs_its_true_transpose():
 def test_too_many_steps_is_an_error():
     with pytest.raises(sg.ConvergenceError, match="max_cycles=20"):
         sg.Gaussian(aslinearoperator(tridiagonal(200)), max_cycles=20).sample()
+
+
+def test_an_operator_that_no_memory_holds_is_refused():
+    with pytest.raises(MemoryError, match="operator"):
+        sg.Gaussian(LinearOperator((10**12, 10**12), matvec=lambda x: x, dtype=float))

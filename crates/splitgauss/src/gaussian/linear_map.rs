@@ -89,6 +89,7 @@ impl MatrixFree {
     pub(super) fn check(&self, n: usize) -> Result<()> {
         let ((rows, cols), wanted) = (self.map.shape(), self.weights.as_ref().map_or(n, |weights| weights.len()));
         require!(rows == wanted && cols == n, "the operator is {rows} x {cols}, and must be {wanted} x {n}");
+        memory::ensure_fits(32.0 * (rows as f64 + n as f64), "checking the operator")?;
         let probes = probe(2 * n, 0);
         let images = self.apply(&probes)?;
         let ((x, y), (ax, ay)) = (probes.split_at(n), images.split_at(n));
