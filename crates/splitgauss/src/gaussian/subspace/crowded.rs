@@ -11,28 +11,29 @@ const PAIRS_PER_ENTRY: usize = 32;
 /// With more crowded unknowns than this, the rows are simply dense.
 const MOST_CROWDED: usize = 16;
 
-/// Rotates the equations `rows` x = `values` on `n` unknowns until no unknown is crowded, and tells whether any was.
-pub(super) fn thin(rows: &mut [List], values: &mut [f64], n: usize) -> bool {
+/// Those of `n` unknowns that are crowded, if there are a few.
+pub(super) fn find(rows: &[List], n: usize) -> Option<Vec<u32>> {
     if rows.len() <= FEW_ROWS {
-        return false;
+        return None;
     }
     let mut counts = vec![0_usize; n];
     rows.iter().flatten().for_each(|entry| counts[entry.0 as usize] += 1);
     let entries: usize = counts.iter().sum();
     let is_crowded = |count: usize| count > FEW_ROWS && count * count > PAIRS_PER_ENTRY * entries;
     let crowded: Vec<u32> = (0..n as u32).filter(|&at| is_crowded(counts[at as usize])).collect();
-    if !(1..=MOST_CROWDED).contains(&crowded.len()) {
-        return false;
-    }
+    (1..=MOST_CROWDED).contains(&crowded.len()).then_some(crowded)
+}
+
+/// Rotates the equations `rows` x = `values` until those unknowns are no longer `crowded`.
+pub(super) fn thin(rows: &mut [List], values: &mut [f64], crowded: &[u32]) {
     let mut is_open = vec![true; rows.len()];
-    for unknown in crowded {
+    for &unknown in crowded {
         let holders: Vec<usize> =
             (0..rows.len()).filter(|&row| is_open[row] && place(&rows[row], unknown).is_some()).collect();
         if !holders.is_empty() {
             is_open[play(&holders, unknown, rows, values)] = false;
         }
     }
-    true
 }
 
 fn place(row: &List, unknown: u32) -> Option<usize> {

@@ -52,15 +52,12 @@ impl Span {
             span.log_volume += 2.0 * lengths.iter().map(|length| length.ln()).sum::<f64>();
             return Ok(Some(span));
         }
-        let (rows, log_lengths) = orthonormalise_small_groups(given, &mut values)?;
-        let whole = gram(&rows)?;
+        let (rows, log_lengths) = orthonormalise_small_groups(given, &mut values, watch)?;
         let nonzero: Vec<u32> = (0..rows.rows() as u32).filter(|&row| rows.row_len(row as usize) > 0).collect();
         if nonzero.is_empty() {
             return Ok(None);
         }
-        // Ordering needs a diagonal entry in every row, even in one that is empty.
-        let pattern = whole.plus_diagonal(&vec![1.0; rows.rows()]);
-        let kept = independent(&whole, Symbolic::new(&pattern, watch)?.order(), watch)?;
+        let kept = independent(&rows, watch)?;
         let mut span = Self::of_independent(&rows, &values, &gram(&rows.pick_rows(&kept))?, Some(&kept), watch)?;
         span.log_volume += 2.0 * log_lengths;
         if kept.len() < nonzero.len() {
@@ -159,8 +156,8 @@ fn gram(rows: &Csr) -> Result<Symmetric> {
 }
 
 /// Rows of unit length, or empty where they are zero or were found dependent, and the sum of the logs of their lengths.
-fn orthonormalise_small_groups(given: &Csr, values: &mut [f64]) -> Result<(Csr, f64)> {
-    let (mut lists, mut log_lengths) = (Vec::with_capacity(given.rows()), 0.0);
+fn orthonormalise_small_groups(given: &Csr, values: &mut [f64], watch: &Watch) -> Result<(Csr, f64)> {
+    let (mut lists, mut log_lengths) = (Vec::<List>::with_capacity(given.rows()), 0.0);
     let mut normalise = |list: &mut List, value: &mut f64, least: f64| {
         let length = length(list);
         if length > least {
@@ -178,7 +175,10 @@ fn orthonormalise_small_groups(given: &Csr, values: &mut [f64]) -> Result<(Csr, 
         );
         normalise(&mut lists[row], &mut values[row], 0.0);
     }
-    if crowded::thin(&mut lists, values, given.cols()) {
+    if let Some(shared) = crowded::find(&lists, given.cols()) {
+        let implied = implied_rows(&from_lists(given.cols(), &lists), &shared, watch)?;
+        implied.into_iter().for_each(|row| lists[row].clear());
+        crowded::thin(&mut lists, values, &shared);
         lists.iter_mut().zip(&mut *values).for_each(|(list, value)| normalise(list, value, DEPENDENT));
     }
     let (labels, _) = gram(&from_lists(given.cols(), &lists))?.components();
@@ -210,12 +210,59 @@ fn length(list: &List) -> f64 {
     if most > 0.0 { most * list.iter().map(|entry| (entry.1 / most).powi(2)).sum::<f64>().sqrt() } else { 0.0 }
 }
 
-/// The rows that do not depend on those before them in `order`, by a Cholesky factorisation that skips the others.
-fn independent(gram: &Symmetric, order: &[u32], watch: &Watch) -> Result<Vec<u32>> {
+/// The unit `rows` that others imply. Rotations would spread such a dependence so thinly that rounding hid it.
+///
+/// Without the `shared` unknowns, the rows' overlaps are sparse. Those that are independent even so are kept, and then
+/// at most one more for each shared unknown. A row is implied if it is blind to a random vector that all those are.
+fn implied_rows(rows: &Csr, shared: &[u32], watch: &Watch) -> Result<Vec<usize>> {
+    let (count, mut own) = (rows.rows(), rows.filter(|_, at| !shared.contains(&(at as u32))));
+    let scales: Vec<f64> = own.map_rows(|row| dot(own.row(row).1, own.row(row).1).sqrt().max(DEPENDENT).recip());
+    own.scale_rows(&scales);
+    let kept = independent(&own, watch)?;
+    if kept.is_empty() || kept.len() == count {
+        return Ok(Vec::new());
+    }
+    let span = Span::of_independent(&own, &vec![0.0; count], &gram(&own.pick_rows(&kept))?, Some(&kept), watch)?;
+    let unseen = |number: usize| {
+        let mut x = probe(rows.cols(), number as u64);
+        let balance = |&at: &u32| {
+            let row = kept[at as usize] as usize;
+            -scales[row] * shared.iter().map(|&j| rows.get(row, j as usize) * x[j as usize]).sum::<f64>()
+        };
+        let products: Vec<f64> = span.gram.symbolic().order().iter().map(balance).collect();
+        span.move_to(&products, &mut x);
+        x
+    };
+    let product = |row: usize, x: &[f64]| rows.entries(row).map(|(at, value)| value * x[at]).sum::<f64>();
+    let misfit = |row: usize, x: &[f64]| product(row, x).abs() / (1.0 + rows.absolute_row(row, x));
+    let mut is_kept = vec![false; count];
+    kept.iter().for_each(|&row| is_kept[row as usize] = true);
+    let mut others: Vec<usize> = (0..count).filter(|&row| !is_kept[row]).collect();
+    let mut vectors: Vec<Vec<f64>> = (0..=shared.len()).map(unseen).collect();
+    while vectors.len() > 1 {
+        let x = vectors.swap_remove(1);
+        let worst = (0..others.len()).max_by(|&a, &b| misfit(others[a], &x).total_cmp(&misfit(others[b], &x)));
+        if let Some(at) = worst.filter(|&at| misfit(others[at], &x) > DEPENDENT) {
+            let row = others.swap_remove(at);
+            for vector in &mut vectors {
+                let share = product(row, &vector[..]) / product(row, &x);
+                add(vector, -share, &x);
+            }
+        }
+    }
+    others.retain(|&row| misfit(row, &vectors[0]) <= DEPENDENT);
+    Ok(others)
+}
+
+/// Some of the unit `rows` that span them all, by a Cholesky factorisation of their overlaps that skips the others.
+fn independent(rows: &Csr, watch: &Watch) -> Result<Vec<u32>> {
+    let gram = gram(rows)?;
+    // Ordering needs a diagonal entry in every row, even in one that is empty.
+    let symbolic = Symbolic::new(&gram.plus_diagonal(&vec![1.0; rows.rows()]), watch)?;
     let mut places = vec![None; gram.size()];
     let (mut kept, mut pivots, mut columns) = (Vec::new(), Vec::<f64>::new(), Vec::<List>::new());
     let (mut work, mut is_pending, mut pending) = (vec![0.0; gram.size()], vec![false; gram.size()], BinaryHeap::new());
-    for &row in order {
+    for &row in symbolic.order() {
         watch.check()?;
         for (at, value) in gram.entries(row as usize).filter_map(|(other, value)| Some((places[other]?, value))) {
             (work[at], is_pending[at]) = (value, true);

@@ -1,0 +1,27 @@
+"""Sound problems that look degenerate: implied rows, links of zero, and likelihoods with straight or long tails."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import splitgauss as sg
+
+
+@pytest.mark.parametrize("extra", ["repeats", "differences", "other covariates"])
+def test_rows_that_share_effects_may_imply_each_other(extra):
+    rng, m = np.random.default_rng(1), 200
+    rows = np.c_[np.eye(m), np.zeros((m, 5)), np.ones(m), rng.standard_normal((m, 2))]
+    n = rows.shape[1]
+    more = {
+        "repeats": 3 * rows[rng.integers(m, size=40)],
+        "differences": rows[:20] - rows[20:40],
+        "other covariates": rows[:9] + np.outer(rng.standard_normal(9), np.eye(n)[-1]),
+    }[extra]
+    rows = rng.permutation(np.r_[rows, more])
+    values, prior = rows @ rng.standard_normal(n), sg.Gaussian(sp.eye_array(n))
+    given = prior.constrain(sp.csr_array(rows), values)
+    assert given.dimension == n - np.linalg.matrix_rank(rows)
+    assert_allclose(given.mean(), np.linalg.lstsq(rows, values, rcond=1e-10)[0], atol=1e-8)
+    with pytest.raises(sg.InputError, match="contradict"):
+        prior.constrain(sp.csr_array(np.r_[rows, rows[:1]]), np.r_[values, values[0] + 0.01])
