@@ -1,9 +1,11 @@
 """Sound problems that look degenerate: implied rows, links of zero, and likelihoods with straight or long tails."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import splitgauss as sg
 
@@ -25,3 +27,10 @@ def test_rows_that_share_effects_may_imply_each_other(extra):
     assert_allclose(given.mean(), np.linalg.lstsq(rows, values, rcond=1e-10)[0], atol=1e-8)
     with pytest.raises(sg.InputError, match="contradict"):
         prior.constrain(sp.csr_array(np.r_[rows, rows[:1]]), np.r_[values, values[0] + 0.01])
+
+
+def test_priors_with_links_of_zero_keep_their_draws_through_a_pickle():
+    areas, series = sg.models.car(np.eye(7, k=1) + np.eye(7, k=3), 0), sg.models.ar1(5, 0)
+    for prior in areas, sg.models.kron(series, sg.models.ar1(4, 0.5)).constrain(np.ones(20)):
+        draws = prior.sample(rng=1)
+        assert_array_equal(pickle.loads(pickle.dumps(prior)).sample(rng=1), draws)

@@ -21,7 +21,7 @@ const SCALING_DRAWS: u64 = 256;
 
 /// The proper CAR with precision `tau` (D − `alpha` W). See [`Graph::car`].
 pub fn car(weights: Csr, alpha: f64, tau: f64, options: &Options) -> Result<Gaussian> {
-    options.runtime.run(|_| Graph::new(weights)?.car(alpha, tau)?.trusted(options))
+    options.runtime.run(|_| Graph::new(weights)?.car(alpha, tau)?.pruned_for(alpha).trusted(options))
 }
 
 /// The intrinsic CAR, flat along a constant on each component. See [`Graph::icar`] and [`Graph::scaling_factors`].

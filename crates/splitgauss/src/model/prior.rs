@@ -25,6 +25,14 @@ impl Prior {
         self.root.into_iter().fold(builder, Builder::root).build_lazily()
     }
 
+    /// Without the zeros that are stored if neighbours' `link` is 0. A pickle drops them, so its draws would differ.
+    pub(super) fn pruned_for(mut self, link: f64) -> Self {
+        if link == 0.0 {
+            self.precision = self.precision.without_zeros();
+        }
+        self
+    }
+
     /// As [`Prior::gaussian`], where the precision is exactly symmetric, and flat along its rows, by construction.
     pub(super) fn trusted(self, options: &Options) -> Result<Gaussian> {
         Gaussian::trusted(self.precision, self.flat, self.root, options)

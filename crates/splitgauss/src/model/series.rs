@@ -28,7 +28,7 @@ pub fn random_walk(n: usize, order: usize, cyclic: bool, sd: f64, options: &Opti
 
 /// The stationary series of `n` steps with correlation `rho` between neighbours and marginal deviation `sd`.
 pub fn ar1(n: usize, rho: f64, sd: f64, options: &Options) -> Result<Gaussian> {
-    options.runtime.run(|_| Ar1::new(n)?.prior(rho, sd)?.trusted(options))
+    options.runtime.run(|_| Ar1::new(n)?.prior(rho, sd)?.pruned_for(rho).trusted(options))
 }
 
 /// Random walks of one length and order. They are flat along polynomials of lower degree, or if cyclic along constants.
