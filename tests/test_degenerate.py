@@ -34,3 +34,14 @@ def test_priors_with_links_of_zero_keep_their_draws_through_a_pickle():
     for prior in areas, sg.models.kron(series, sg.models.ar1(4, 0.5)).constrain(np.ones(20)):
         draws = prior.sample(rng=1)
         assert_array_equal(pickle.loads(pickle.dumps(prior)).sample(rng=1), draws)
+
+
+def test_a_walk_is_bounded_by_a_likelihood_that_is_straight_where_the_fit_starts():
+    y = 50 + np.random.default_rng(1).standard_normal(60)
+
+    def huber(eta):
+        size = abs(y - eta)
+        return -np.where(size < 1, size**2 / 2, size - 0.5).sum(), np.clip(y - eta, -1, 1)
+
+    fit = sg.fit(sg.likelihoods.Custom(huber), {"walk": sg.terms.RandomWalk(60, sd=0.1)}, draws=400, rng=1)
+    assert abs(fit["walk"].mean() - y.mean()) < 0.3

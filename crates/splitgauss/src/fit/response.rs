@@ -11,7 +11,7 @@ use crate::backend::cpu::{Cpu, Derivatives};
 use crate::backend::{self, Expansion, Family, Scratch};
 use crate::error::require;
 use crate::factor::Pack;
-use crate::model::likelihood::{Likelihood, Observations, check_gradient, curvature_of, widen};
+use crate::model::likelihood::{Likelihood, Observations, check_gradient, curvature_of, step_weight, widen};
 use crate::runtime::Watch;
 use crate::sparse::Order;
 
@@ -201,6 +201,7 @@ impl Data {
             Response::Custom(likelihood) => {
                 likelihood.at(eta, &mut slope)?;
                 curvature = curvature_of(&**likelihood, eta)?;
+                curvature.iter_mut().zip(&slope).for_each(|(own, &slope)| *own = step_weight(*own, slope));
             }
         }
         let expansion = |row: usize| match self.observations().filter(|_| self.is_normal()) {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::ascent::{Line, NEAR, Pair, Point, direction};
-use super::likelihood::curvature_of;
+use super::likelihood::{curvature_of, step_weight};
 use super::{Approximation, Posterior};
 use crate::backend::Expansion;
 use crate::runtime::Watch;
@@ -87,7 +87,7 @@ impl<'a> Search<'a> {
     /// The Gaussian for a step from `point`, whose curvature this fills in.
     fn model_for(&mut self, point: &mut Point) -> Result<Gaussian> {
         point.curvature = curvature_of(&**self.posterior.likelihood(), &point.eta)?;
-        let weight = |(curvature, slope): (&f64, &f64)| curvature.abs().max(1e-6 * (slope * slope).min(1.0));
+        let weight = |(&curvature, &slope): (&f64, &f64)| step_weight(curvature, slope);
         let weights: Vec<f64> = point.curvature.iter().zip(&point.slope).map(weight).collect();
         let is_close = |(old, &new): (&Expansion, &f64)| new <= STALE * old.curvature && old.curvature <= STALE * new;
         match self.model.as_ref().filter(|model| model.expansions().iter().zip(&weights).all(is_close)) {

@@ -95,6 +95,11 @@ pub(crate) fn curvature_of(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<V
     differenced_curvature(likelihood, eta)
 }
 
+/// The curvature for a step towards the mode. It is positive wherever there is a `slope`, even on a straight stretch.
+pub(crate) fn step_weight(curvature: f64, slope: f64) -> f64 {
+    curvature.abs().max(1e-6 * (slope * slope).min(1.0))
+}
+
 /// Right for a sum of one term an entry, and otherwise right on average.
 fn differenced_curvature(likelihood: &dyn Likelihood, eta: &[f64]) -> Result<Vec<f64>> {
     const PROBES: u64 = 2;

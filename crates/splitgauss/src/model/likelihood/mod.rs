@@ -6,7 +6,7 @@ mod observations;
 
 pub use custom::Custom;
 pub use differences::check_gradient;
-pub(crate) use differences::{curvature_of, widen};
+pub(crate) use differences::{curvature_of, step_weight, widen};
 pub use observations::Observations;
 
 use crate::Result;
