@@ -45,3 +45,11 @@ def test_a_walk_is_bounded_by_a_likelihood_that_is_straight_where_the_fit_starts
 
     fit = sg.fit(sg.likelihoods.Custom(huber), {"walk": sg.terms.RandomWalk(60, sd=0.1)}, draws=400, rng=1)
     assert abs(fit["walk"].mean() - y.mean()) < 0.3
+
+
+def test_a_gross_outlier_does_not_make_student_errors_look_like_rounding():
+    y = np.random.default_rng(1).standard_normal(60)
+    y[3] = 1e10
+    likelihood = sg.likelihoods.StudentT(y, df=3, scale=sg.priors.HalfCauchy(1e4))
+    fit = sg.fit(likelihood, {"level": sg.terms.Fixed(np.ones((60, 1)), sd=10)}, draws=400, rng=1)
+    assert 0.4 < np.median(fit["likelihood.scale"]) < 1.5

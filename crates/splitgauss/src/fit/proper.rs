@@ -57,7 +57,7 @@ impl Model {
     pub(super) fn check_noise(&self, fit: &Fit) -> Result<()> {
         let Some(noise) = self.data.unknown_noise().map(|index| &self.parameters.unknown[index]) else { return Ok(()) };
         let median = fit.get(&noise.name).map_or(f64::NAN, |series| quantile(&mut series.draws.clone(), 0.5));
-        let rounding = (EXACT_FIT[0] * self.data.spread).max(EXACT_FIT[1] * self.data.level);
+        let rounding = (EXACT_FIT[0] * self.data.typical_spread(&self.offset)).max(EXACT_FIT[1] * self.data.level);
         // A prior may itself put it there.
         if median < rounding.min(1e-3 * noise.value(noise.start)) {
             return Err(Error::NotPositiveDefinite(format!(

@@ -11,6 +11,7 @@ use crate::backend::cpu::{Cpu, Derivatives};
 use crate::backend::{self, Expansion, Family, Scratch};
 use crate::error::require;
 use crate::factor::Pack;
+use crate::mcmc::statistics::quantile;
 use crate::model::likelihood::{Likelihood, Observations, check_gradient, curvature_of, step_weight, widen};
 use crate::runtime::Watch;
 use crate::sparse::Order;
@@ -142,6 +143,21 @@ impl Data {
     /// The number of the hyperparameter that is the size of the errors, if there is one.
     pub fn unknown_noise(&self) -> Option<usize> {
         self.scale.unknown().filter(|_| self.is_continuous())
+    }
+
+    /// The spread of the data. Student's errors allow outliers of any size, which must not set it.
+    pub fn typical_spread(&self, offset: &[f64]) -> f64 {
+        let Some(data) = self.observations().filter(|data| data.family() == Family::StudentT) else {
+            return self.spread;
+        };
+        let mut values: Vec<f64> = data.y().iter().zip(offset).map(|(y, offset)| y - offset).collect();
+        values.retain(|value| !value.is_nan());
+        if values.is_empty() {
+            return self.spread;
+        }
+        let middle = quantile(&mut values, 0.5);
+        values.iter_mut().for_each(|value| *value = (*value - middle).abs());
+        Some(quantile(&mut values, 0.5)).filter(|&typical| typical > 0.0).unwrap_or(self.spread)
     }
 
     pub fn unknowns(&self) -> Vec<usize> {
