@@ -53,3 +53,10 @@ def test_a_gross_outlier_does_not_make_student_errors_look_like_rounding():
     likelihood = sg.likelihoods.StudentT(y, df=3, scale=sg.priors.HalfCauchy(1e4))
     fit = sg.fit(likelihood, {"level": sg.terms.Fixed(np.ones((60, 1)), sd=10)}, draws=400, rng=1)
     assert 0.4 < np.median(fit["likelihood.scale"]) < 1.5
+
+
+def test_a_mean_that_a_precise_dense_observation_spoils_is_refused():
+    row, prior = np.random.default_rng(1).random(200) / 100, sg.Gaussian(sp.eye_array(200) / 1e8)
+    assert_allclose(prior.observe(row[None], [1e4], 0.1).mean(), 1e4 * row / (row @ row), atol=0.1)
+    with pytest.raises(sg.ConvergenceError, match="precise dense observations"):
+        prior.observe(row[None], [1e4], 1e-6).mean()

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use super::builder::{Centre, check_vectors};
+use super::engine::Engine;
 use super::null_space::{span_of, untouched_by_map, untouched_by_rows};
 use super::precision::check_rows;
 use super::reuse::Reuse;
 use super::system::{Constraints, Description, System};
-use super::{Design, Gaussian, MatrixFree, scheme};
+use super::{Design, Gaussian, MatrixFree, rounding, scheme};
 use crate::Result;
+use crate::backend::Scratch;
 use crate::error::require;
+use crate::noise::probe;
 use crate::runtime::Watch;
-use crate::sparse::vector::add;
+use crate::sparse::vector::{add, dot};
 use crate::sparse::{Csr, Symmetric};
 
 /// A row with no more entries than this always joins the sparse part.
@@ -69,6 +72,24 @@ impl Gaussian {
         check_vectors("the shift that the observations give", &shift, self.size())?;
         description.add_observations(design, weights, watch)?;
         Ok((description, Centre::Shift(Arc::new(shift), parts)))
+    }
+
+    /// Refuses a mean that the shift's last bits spoil. Precise dense observations make it that large along their rows.
+    pub(super) fn check_shift(&self, engine: &Engine, watch: &Watch) -> Result<()> {
+        let Some(shift) = self.shift().filter(|_| self.precision().low_rank().is_some() && !engine.route.is_root)
+        else {
+            return Ok(());
+        };
+        // Those of a smaller one lose less than the plan's own rounding.
+        let size: f64 = shift.iter().zip(self.system.diagonal()).map(|(b, diagonal)| b / diagonal * b).sum();
+        if size * f64::EPSILON < 1.0 {
+            return Ok(());
+        }
+        let bits: Vec<f64> = shift.iter().zip(probe(shift.len(), 0)).map(|(b, z)| 0.5 * f64::EPSILON * b * z).collect();
+        let moved = engine.solve(&bits, &self.options, &Scratch::new(&self.options.backend, watch))?;
+        let what = "of such precise dense observations (constrain takes exact ones) moves the mean, in squared \
+                    standard deviations,";
+        rounding::check_root(dot(&bits, &moved), self.options.tol, what).map(|_| ())
     }
 
     /// b, with no component along the null space, unless it is zero.

@@ -253,6 +253,9 @@ impl Gaussian {
         let rhs = gradient.as_ref().map(|gradient| &gradient[..]);
         let (engine, mut solved) = Engine::prepare(&self.system, rhs, &self.options, &self.reuse, watch)
             .or_else(|error| self.krige(error, watch).map(|engine| (engine, None)))?;
+        if known.is_none() {
+            self.check_shift(&engine, watch)?;
+        }
         if known.is_none() && engine.route.is_root && self.root().is_none() {
             solved = Some(self.kriged_mean(&engine, watch)?);
         }
