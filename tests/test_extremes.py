@@ -154,3 +154,14 @@ def test_a_prior_that_rounding_defeats_is_not_called_singular(make, obstacle):
 def test_sizes_that_overflow_are_refused(call, message):
     with pytest.raises(sg.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_a_row_whose_variance_would_not_fit_is_refused(size):
+    with pytest.raises(sg.InputError, match=r"row 1 of the map.*rescale"):
+        sg.Gaussian(np.eye(2)).summary(of=np.diag([1, size]))
+
+
+def test_data_with_next_to_no_noise_point_to_constrain():
+    with pytest.raises(sg.NotPositiveDefiniteError, match="use constrain"):
+        sg.Gaussian(np.eye(3)).observe([1, 1, 0], 1, noise_sd=1e-9).prepare()

@@ -15,6 +15,7 @@ const FEW_STEPS: usize = 3;
 const MOST_STEPS: usize = 40;
 const FAR_UNDER: f64 = 0.02;
 pub(super) const REMEDY: &str = "If the field is intrinsic, give its null_space";
+const EXACT_DATA: &str = "if observations have next to no noise, use constrain";
 
 /// ρ for a system's sparse and low-rank parts together.
 pub(super) fn system_energy(system: &System, vector: &[f64]) -> f64 {
@@ -40,7 +41,7 @@ pub(super) fn check_definite(energy: f64) -> Result<()> {
     Err(Error::NotPositiveDefinite(if energy < -SINGULAR {
         format!("the precision is not positive definite: along one vector its relative energy is {energy:.1e}")
     } else {
-        format!("the precision is singular to working precision. {REMEDY}")
+        format!("the precision is singular to working precision. {REMEDY}; {EXACT_DATA}")
     }))
 }
 
@@ -122,7 +123,7 @@ pub(super) fn explain(error: Error, matrix: &System) -> Error {
              from 0. {REMEDY}, which for a graph Laplacian is \"components\""
         )),
         (None, Error::NotPositiveDefinite(cause)) if cause.contains("or singular") => {
-            Error::NotPositiveDefinite(format!("{cause}. {REMEDY}"))
+            Error::NotPositiveDefinite(format!("{cause}. {REMEDY}; {EXACT_DATA}"))
         }
         (None, Error::Convergence(cause)) if matrix.null.is_some() && !cause.contains("null_space") => {
             Error::Convergence(format!("{cause}. It may be that null_space lacks a vector"))

@@ -4,6 +4,7 @@ mod exact;
 mod streamed;
 
 use std::f64::consts::FRAC_1_SQRT_2;
+use std::ops::RangeInclusive;
 
 pub use streamed::Estimator;
 
@@ -13,6 +14,7 @@ use super::{Design, Gaussian, Method};
 use crate::error::require;
 use crate::noise::Stream;
 use crate::sparse::Csr;
+use crate::sparse::vector::largest;
 use crate::{Error, Result};
 
 /// What a factor may cost, for each draw that it saves and each entry that a draw visits, in the cost model's units.
@@ -26,6 +28,9 @@ const TRIFLE: f64 = 1e8;
 /// Exact terms may take this many passes for each that set-up took, or any number that visit this many entries in all.
 const MOST_PASSES: usize = 256;
 const SMALL_WORK: usize = 1 << 30;
+
+/// The sizes of row whose squares leave room for the units of the unknowns.
+const ROW_SIZES: RangeInclusive<f64> = 1e-100..=1e100;
 
 /// What to summarise, and with which draws if any are needed.
 #[derive(Clone)]
@@ -146,6 +151,15 @@ impl Gaussian {
     /// The checked map, and its mean.
     fn mean_of(&self, of: Option<Design>) -> Result<(Option<Design>, Vec<f64>)> {
         let of = of.map(|design| design.checked("the map to summarise", self.size())).transpose()?;
+        if let Some(Design::Sparse(rows)) = &of {
+            for (row, size) in (0..rows.rows()).map(|row| (row, largest(rows.row(row).1))) {
+                require!(
+                    size == 0.0 || ROW_SIZES.contains(&size),
+                    "row {row} of the map to summarise has entries up to {size:e}, counting from 0; rescale it, since \
+                     its variance may not fit in a double"
+                );
+            }
+        }
         let mean =
             self.run(|prepared, _| of.as_ref().map_or(Ok(prepared.mean.to_vec()), |of| of.apply(&prepared.mean)))?;
         Ok((of, mean))
